@@ -1,7 +1,9 @@
-// Package codec is encoding/json with errors that quote no data.
+// Package codec is encoding/json that changes no value in silence, with errors
+// that quote no data.
 package codec
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,7 +15,8 @@ import (
 	"github.com/inkanstore/inkanstore/internal/fault"
 )
 
-// Encode returns value as JSON text of at most limit bytes.
+// Encode returns value as JSON text of at most limit bytes. It refuses a string
+// that is not valid UTF-8, which JSON cannot hold.
 func Encode(value any, limit int) ([]byte, error) {
 	// A string only grows when encoded, so a huge one is refused unread.
 	if text, ok := value.(string); ok && len(text) > limit {
@@ -33,6 +36,8 @@ func Encode(value any, limit int) ([]byte, error) {
 		return nil, tooLarge(len(raw), limit)
 	case !utf8.Valid(raw): // a json.RawMessage is passed through unchecked
 		return nil, fmt.Errorf("inkanstore: cannot encode %T: its JSON is not valid UTF-8", value)
+	case hasReplacement(raw) && badText(reflect.ValueOf(value), false, visited{}):
+		return nil, fmt.Errorf("inkanstore: cannot encode %T: a string in it is not valid UTF-8; use []byte for binary data", value)
 	}
 	return raw, nil
 }
@@ -68,23 +73,30 @@ func CheckDest(dest any) error {
 	return nil
 }
 
-// Decode is json.Unmarshal.
+// Decode is json.Unmarshal, with two differences. An integer takes a whole
+// number however it is spelled, such as 2.0. And an interface gets a json.Number
+// for an integer that a float64 would round.
 func Decode(raw []byte, dest any) error {
 	if err := CheckDest(dest); err != nil || dest == nil {
 		return err
 	}
-	err := json.Unmarshal(raw, dest)
+	err := unmarshal(raw, dest)
 	if err == nil {
 		return nil
+	}
+	if !json.Valid(raw) {
+		return errors.New("inkanstore: the stored value is not valid JSON")
+	}
+	if plain := respell(raw); !bytes.Equal(plain, raw) {
+		if err = unmarshal(plain, dest); err == nil {
+			return nil
+		}
 	}
 	var mismatch *json.UnmarshalTypeError
 	if errors.As(err, &mismatch) {
 		// Value may be "number 1234", and Field may hold a map's keys.
 		kind, _, _ := strings.Cut(mismatch.Value, " ")
 		return fmt.Errorf("inkanstore: cannot decode into %T: %w", dest, &json.UnmarshalTypeError{Value: kind, Type: mismatch.Type})
-	}
-	if !json.Valid(raw) {
-		return errors.New("inkanstore: the stored value is not valid JSON")
 	}
 	return fmt.Errorf("inkanstore: cannot decode into %T: the type or its unmarshal method rejects the value (%T)", dest, err)
 }
@@ -106,7 +118,7 @@ func Rehearse(raw []byte, dest any) (commit func(), err error) {
 	}
 	return func() {
 		// A second decode is needed only to merge with what dest holds.
-		if target.IsZero() || json.Unmarshal(raw, dest) != nil {
+		if target.IsZero() || Decode(raw, dest) != nil {
 			target.Set(fresh.Elem())
 		}
 	}, nil

@@ -81,16 +81,18 @@ func TestDecodeNamesTheCauseButNotTheData(t *testing.T) {
 
 type pair struct{ A, B int }
 
+func pointer[T any](v T) *T { return &v }
+
 func TestRehearseTouchesNothingUntilItCommitsAsUnmarshalWould(t *testing.T) {
 	dests := []func() any{
 		func() any { return new(pair) },
 		func() any { return &pair{B: 2} },
-		func() any { return new(&pair{B: 2}) },
+		func() any { return pointer(&pair{B: 2}) },
 		func() any { return &map[string]int{"B": 2} },
 		func() any { return &[]int{5, 6} },
 		func() any { return new(any) },
-		func() any { return new(any(&pair{B: 2})) },
-		func() any { return new(7) },
+		func() any { return pointer[any](&pair{B: 2}) },
+		func() any { return pointer(7) },
 	}
 	for _, raw := range []string{`{"A":1}`, `{"A":1,"B":"no"}`, `[1]`, `[1,"no"]`, `3`, `null`} {
 		for _, fresh := range dests {
