@@ -31,8 +31,7 @@ func (Text) GormDataType() string { return schema.Text }
 func (Text) GormDBDataType(db *gorm.DB, field *gormschema.Field) string { return columnType(db, field) }
 
 // Time is a column of UTC time, to the millisecond. The zero Time is NULL. It
-// reads the same with or without parseTime, and in any loc, but for digits that
-// fall in the hour which that loc skips in spring: the driver moves those by an hour.
+// reads the same with or without parseTime, and in any loc.
 type Time struct{ time.Time }
 
 // GormDataType implements GORM's interface for custom types.
@@ -47,7 +46,11 @@ func (t *Time) Scan(src any) (err error) {
 	case nil:
 		t.Time = time.Time{}
 	case time.Time: // the driver has read UTC's digits as being in loc
-		t.Time = time.Date(src.Year(), src.Month(), src.Day(), src.Hour(), src.Minute(), src.Second(), src.Nanosecond(), time.UTC)
+		if mayHaveMoved(src) {
+			return fmt.Errorf("inkanstore: the driver may have moved this time out of the hour that %s skips; select the column as %s",
+				src.Location(), fmt.Sprintf(timeAsText, "column"))
+		}
+		t.Time = digitsIn(src, time.UTC)
 	case []byte:
 		return t.Scan(string(src))
 	case string:
@@ -56,6 +59,20 @@ func (t *Time) Scan(src any) (err error) {
 		err = fmt.Errorf("inkanstore: cannot scan %T into a Time", src)
 	}
 	return err
+}
+
+// digitsIn returns the time that has t's digits in loc.
+func digitsIn(t time.Time, loc *time.Location) time.Time {
+	return time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), loc)
+}
+
+// mayHaveMoved reports whether other digits, which t's location skips in spring,
+// are read as t too. The hooks prevent that, but not in SQL that the app wrote.
+func mayHaveMoved(t time.Time) bool {
+	_, before := t.Add(-24 * time.Hour).Zone()
+	_, after := t.Add(24 * time.Hour).Zone()
+	skip, digits := time.Duration(after-before)*time.Second, digitsIn(t, time.UTC)
+	return skip > 0 && (digitsIn(digits.Add(skip), t.Location()).Equal(t) || digitsIn(digits.Add(-skip), t.Location()).Equal(t))
 }
 
 // Value implements [driver.Valuer].

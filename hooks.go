@@ -3,12 +3,16 @@ package inkanstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 	"time"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 	"gorm.io/gorm/logger"
+	gormschema "gorm.io/gorm/schema"
 	"gorm.io/plugin/dbresolver"
 
 	"github.com/inkanstore/inkanstore/internal/dialect"
@@ -86,9 +90,16 @@ func (p *Plugin) reporter(log logger.Interface) func(task string, err error) {
 func (p *Plugin) registerHooks(db *gorm.DB, engine dialect.Engine) error {
 	const name = pluginName + ":models"
 	route := func(db *gorm.DB) { p.routeModel(db.Statement) }
-	scope := func(db *gorm.DB) {
-		if t, ours := p.routeModel(db.Statement); ours && !db.Statement.Unscoped {
-			hideDead(db.Statement, engine, t)
+	scope := func(db *gorm.DB) { p.scopeModel(db.Statement, engine) }
+	query := func(db *gorm.DB) {
+		if p.scopeModel(db.Statement, engine) {
+			selectTimesAsText(db.Statement)
+		}
+	}
+	// Here the destination is not known yet, so only whole rows are taken to be models.
+	row := func(db *gorm.DB) {
+		if p.scopeModel(db.Statement, engine) && len(db.Statement.Selects) == 0 {
+			selectTimesAsText(db.Statement)
 		}
 	}
 	callbacks := db.Callback()
@@ -98,8 +109,8 @@ func (p *Plugin) registerHooks(db *gorm.DB, engine dialect.Engine) error {
 		callbacks.Create().Before(firstOf(callbacks.Create().Get, begin, "gorm:before_create")).Register(name, route),
 		callbacks.Update().Before(firstOf(callbacks.Update().Get, begin, "gorm:setup_reflect_value")).Register(name, scope),
 		callbacks.Delete().Before(firstOf(callbacks.Delete().Get, begin, "gorm:before_delete")).Register(name, scope),
-		callbacks.Query().Before("gorm:query").Register(name, scope),
-		callbacks.Row().Before("gorm:row").Register(name, scope),
+		callbacks.Query().Before("gorm:query").Register(name, query),
+		callbacks.Row().Before("gorm:row").Register(name, row),
 	)
 }
 
@@ -130,6 +141,15 @@ func (p *Plugin) routeModel(stmt *gorm.Statement) (_ table, ours bool) {
 	return 0, false
 }
 
+// scopeModel is routeModel for a statement that must see only live rows.
+func (p *Plugin) scopeModel(stmt *gorm.Statement, engine dialect.Engine) (ours bool) {
+	t, ours := p.routeModel(stmt)
+	if ours && !stmt.Unscoped {
+		hideDead(stmt, engine, t)
+	}
+	return ours
+}
+
 // hideDead leaves out expired and released rows, the way soft delete does.
 func hideDead(stmt *gorm.Statement, engine dialect.Engine, t table) {
 	// GORM knows this mark, and still refuses a write that has no condition but ours.
@@ -151,4 +171,71 @@ func hideDead(stmt *gorm.Statement, engine dialect.Engine, t table) {
 	}
 	stmt.AddClause(clause.Where{Exprs: []clause.Expression{live}})
 	stmt.Clauses[mark] = clause.Clause{}
+}
+
+// timeAsText is the SQL for a time column's digits, on MySQL and SQLite alike.
+const timeAsText = "CAST(%s AS CHAR)"
+
+// selectTimesAsText has a query fetch as text each column that is read into a
+// [Time]. A driver would put the digits in the DSN's location, which can change them.
+func selectTimesAsText(stmt *gorm.Statement) {
+	c := stmt.Clauses["SELECT"]
+	// A builder, because GORM has yet to choose the columns.
+	c.Builder = func(c clause.Clause, builder clause.Builder) {
+		c.Builder = nil
+		stmt, _ := builder.(*gorm.Statement) // this one may be a copy of the first
+		if selected, ok := c.Expression.(clause.Select); ok && stmt != nil && stmt.Schema != nil {
+			columns := plainColumns(stmt, selected.Columns)
+			for i, column := range columns {
+				if column.Alias == "" && readsIntoTime(stmt, column.Name) {
+					columns[i] = clause.Column{Name: fmt.Sprintf(timeAsText, stmt.Quote(column)), Alias: stmt.Quote(column.Name), Raw: true}
+					selected.Columns = columns
+				}
+			}
+			c.Expression = selected
+		}
+		c.Build(builder)
+	}
+	stmt.Clauses["SELECT"] = c
+}
+
+// plainColumns returns the selected columns one by one, where they are given as
+// all of the model's or as a list such as "k, e".
+func plainColumns(stmt *gorm.Statement, selected []clause.Column) (columns []clause.Column) {
+	if len(selected) == 0 {
+		for _, name := range stmt.Schema.DBNames {
+			columns = append(columns, clause.Column{Table: clause.CurrentTable, Name: name})
+		}
+	}
+	for _, column := range selected {
+		var listed []clause.Column
+		for name := range strings.SplitSeq(column.Name, ",") {
+			listed = append(listed, clause.Column{Name: strings.TrimSpace(name)})
+		}
+		if column.Raw && !slices.ContainsFunc(listed, func(c clause.Column) bool { return stmt.Schema.FieldsByDBName[c.Name] == nil }) {
+			columns = append(columns, listed...)
+		} else {
+			columns = append(columns, column)
+		}
+	}
+	return columns
+}
+
+// readsIntoTime reports whether the query's destination takes a column as a [Time].
+func readsIntoTime(stmt *gorm.Statement, column string) bool {
+	isTime := func(field *gormschema.Field) bool {
+		return field != nil && field.IndirectFieldType == reflect.TypeFor[Time]()
+	}
+	if stmt.Dest == nil || !isTime(stmt.Schema.FieldsByDBName[column]) {
+		return false
+	}
+	dest := reflect.TypeOf(stmt.Dest)
+	for dest.Kind() == reflect.Pointer || dest.Kind() == reflect.Slice || dest.Kind() == reflect.Array {
+		dest = dest.Elem()
+	}
+	if dest == reflect.TypeFor[Time]() || dest.Kind() == reflect.Map { // GORM fills a map by the model's types
+		return true
+	}
+	parsed := gorm.Statement{DB: stmt.DB}
+	return dest.Kind() == reflect.Struct && parsed.Parse(stmt.Dest) == nil && isTime(parsed.Schema.LookUpField(column))
 }

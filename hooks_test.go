@@ -17,7 +17,8 @@ var hookBehaviours = []behaviour{
 	perEngine(modelsUseTheConfiguredTables),
 	perEngine(modelWritesAreScopedToo),
 	perEngine(otherQueriesAreUntouched),
-	perEngine(modelTimesAreExactUnlessLocSkipsThem, mysqlServer),
+	perEngine(modelTimesAreExactInAnyLoc, mysqlServer),
+	perEngine(plainTimesAreLeftToTheDriver, mysqlServer),
 	perEngine(observerSeesEachOperation),
 	perEngine(backgroundFailuresAreReported),
 }
@@ -116,18 +117,69 @@ func otherQueriesAreUntouched(f *fixture) {
 	}
 }
 
-// The driver reads UTC's digits as being in loc, where one hour a year does not
-// exist. That is a known limit, which Time's documentation states.
-func modelTimesAreExactUnlessLocSkipsThem(f *fixture) {
-	skipped := time.Date(2037, 3, 8, 2, 30, 0, 0, time.UTC)
-	f.NoError(f.db.Create(&inkanstore.StoreEntry{Key: "key", Value: "1", Expires: inkanstore.Time{Time: skipped}}).Error)
-	for params, off := range map[string]time.Duration{
-		"": 0, "parseTime=true": 0, "loc=America%2FNew_York": 0, "parseTime=true&loc=America%2FNew_York": time.Hour,
+// The driver would read UTC's digits as being in loc, where one hour a year does not exist.
+func modelTimesAreExactInAnyLoc(f *fixture) {
+	for loc, skipped := range map[string]time.Time{
+		"America%2FNew_York":    time.Date(2037, 3, 8, 2, 30, 0, 5e6, time.UTC),
+		"Europe%2FBerlin":       time.Date(2037, 3, 29, 2, 0, 0, 0, time.UTC),
+		"Australia%2FLord_Howe": time.Date(2036, 10, 5, 2, 15, 0, 0, time.UTC),
+	} {
+		f.NoError(f.db.Save(&inkanstore.StoreEntry{Key: "key", Value: "1", Expires: inkanstore.Time{Time: skipped}}).Error)
+		for _, params := range []string{"", "parseTime=true"} {
+			f.readsTime(f.openWith(params).db, skipped)
+		}
+		db := f.openWith("parseTime=true&loc=" + loc).db
+		f.readsTime(db, skipped)
+
+		// The app's own SQL is not changed, so there it is an error or the right time.
+		var entry inkanstore.StoreEntry
+		f.ErrorContains(db.Raw("SELECT * FROM inkan_store").Scan(&entry).Error, "CAST(column AS CHAR)")
+		f.NoError(db.Raw("SELECT CAST(e AS CHAR) AS e FROM inkan_store").Scan(&entry).Error)
+		f.Equal(skipped, entry.Expires.Time)
+		for _, hours := range []time.Duration{-2, 2} {
+			f.NoError(db.Raw("SELECT e + INTERVAL ? HOUR AS e FROM inkan_store", int(hours)).Scan(&entry).Error)
+			f.Equal(skipped.Add(hours*time.Hour), entry.Expires.Time)
+		}
+	}
+}
+
+// readsTime reads the one key's expiry in each way that GORM has.
+func (f *fixture) readsTime(db *gorm.DB, want time.Time) {
+	model := db.Model(&inkanstore.StoreEntry{}).Session(&gorm.Session{})
+	for i, read := range []func(dest any) *gorm.DB{
+		func(dest any) *gorm.DB { return db.First(dest) },
+		func(dest any) *gorm.DB { return db.Unscoped().Order("e").Distinct().Find(dest) },
+		func(dest any) *gorm.DB { return db.Omit("v").Find(dest) },
+		func(dest any) *gorm.DB { return db.Select("k", "Expires").Find(dest) },
+		func(dest any) *gorm.DB { return db.Select("k, e").Find(dest) },
+		func(dest any) *gorm.DB {
+			return db.Table("inkan_store s").Joins("JOIN (SELECT 1 AS e) other").Find(dest)
+		},
+		func(dest any) *gorm.DB { return model.Count(new(int64)).Find(dest) },
+		model.Scan,
 	} {
 		var entry inkanstore.StoreEntry
-		f.NoError(f.openWith(params).db.Take(&entry).Error)
-		f.Equal(off, entry.Expires.Sub(skipped).Abs(), params)
+		f.NoError(read(&entry).Error, i)
+		f.Equal(want, entry.Expires.Time, i)
 	}
+	var part struct{ E *inkanstore.Time }
+	var plucked []inkanstore.Time
+	f.NoError(model.Take(&part).Error)
+	f.NoError(model.Pluck("e", &plucked).Error)
+	f.Equal([]inkanstore.Time{{Time: want}, {Time: want}}, append(plucked, *part.E))
+}
+
+func plainTimesAreLeftToTheDriver(f *fixture) {
+	f.set("key", 1, long)
+	model := f.openWith("parseTime=true").db.Model(&inkanstore.StoreEntry{}).Session(&gorm.Session{})
+	var part struct{ E time.Time }
+	var plucked []time.Time
+	var scanned time.Time
+	f.NoError(model.Take(&part).Error)
+	f.NoError(model.Pluck("e", &plucked).Error)
+	f.NoError(model.Select("e").Row().Scan(&scanned))
+	f.Equal([]time.Time{scanned, scanned}, append(plucked, part.E))
+	f.WithinDuration(time.Now().Add(long), scanned, 2*patience)
 }
 
 type requestID struct{}
