@@ -170,7 +170,8 @@ func (a argument) Match(value driver.Value) bool {
 	if want == anything || want == got {
 		return true
 	}
-	a.call.mock.mismatch.Store(new(fmt.Sprintf("%q sent %s, not %s", a.call.build(anyA).Name, got, want)))
+	mismatch := fmt.Sprintf("%q sent %s, not %s", a.call.build(anyA).Name, got, want)
+	a.call.mock.mismatch.Store(&mismatch)
 	return false
 }
 

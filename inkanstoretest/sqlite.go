@@ -2,31 +2,29 @@ package inkanstoretest
 
 import (
 	"context"
-	"net/url"
 	"path/filepath"
 	"testing"
 	"time"
 
-	"github.com/glebarez/sqlite"
+	"gorm.io/driver/sqlite"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/run"
 	"github.com/inkanstore/inkanstore/internal/seam"
+	"github.com/inkanstore/inkanstore/internal/sqlitedriver"
 )
 
-// Transactions begin as immediate, so that one which reads first waits for the
-// plugin's writes and does not fail. Nothing has to survive a crash.
-const sqliteSettings = "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(OFF)"
+// Nothing has to survive a crash.
+const sqliteSettings = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF"
 
 // NewSQLite returns an empty SQLite database with the plugin on it, for as long
 // as the test lasts. The app's own tables may go in it too.
 func NewSQLite(t testing.TB, opts ...inkanstore.Option) *gorm.DB {
 	t.Helper()
-	// Escaped, because the directory is named after the test, and # or % may be in that.
-	path := url.URL{Path: filepath.ToSlash(filepath.Join(t.TempDir(), "test.db"))}
-	db := open(t, sqlite.Open("file:"+path.EscapedPath()+"?"+sqliteSettings))
+	pool := sqlitedriver.Open(filepath.Join(t.TempDir(), "test.db"), sqliteSettings)
+	db := open(t, &sqlite.Dialector{Conn: pool})
 	use(t, db, run.Live, opts)
 	return db
 }
