@@ -1,11 +1,11 @@
 # The heavier dependencies live in modules of their own.
 MODULES := . examples bench faults
-SERVERS := mysql-8.0 mysql-9.6 mariadb
 LINT_VERSION := v2.15.0
 
 CACHE := $(or $(INKAN_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inkanstore)
 LINT := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
 WITH_MYSQL := $(CURDIR)/scripts/with-mysql
+WITH_VERSIONS := $(CURDIR)/scripts/with-versions
 GO_TEST := go test -race -count=1 -timeout 20m $(TESTFLAGS)
 
 .PHONY: demo demo-mysql test test-all test-faults bench lint
@@ -19,12 +19,14 @@ demo-mysql: ## The same on a throwaway MySQL
 test: ## MySQL and SQLite, on every DSN and GORM set-up
 	$(WITH_MYSQL) --replica sh -c '$(GO_TEST) ./... && cd examples && $(GO_TEST) ./...'
 
-test-all: test ## Also the other servers, the benchmark's own test, and use from another module
-	set -e; for server in $(SERVERS); do \
-		echo "== $$server"; $(WITH_MYSQL) --server $$server --replica $(GO_TEST) ./...; \
-	done
+# The oldest and newest MySQL also try the oldest and newest Go and modules, which saves two runs.
+test-all: test ## Also the other servers and versions, the benchmark's own test, and use from another module
+	$(WITH_VERSIONS) oldest $(WITH_MYSQL) --server mysql-8.0 --replica $(GO_TEST) ./...
+	$(WITH_VERSIONS) newest $(WITH_MYSQL) --server mysql-9.6 --replica $(GO_TEST) ./...
+	$(WITH_MYSQL) --server mariadb --replica $(GO_TEST) ./...
 	cd bench && $(WITH_MYSQL) $(GO_TEST) ./...
-	$(WITH_MYSQL) scripts/check-consumer
+	$(WITH_VERSIONS) oldest $(WITH_MYSQL) scripts/check-consumer
+	scripts/check-drivers
 
 test-faults: ## Crashes, cut links, a cluster and a soak; TESTFLAGS=-short leaves out the last two
 	cd faults && $(WITH_MYSQL) go test -count=1 -timeout 40m $(TESTFLAGS) ./...

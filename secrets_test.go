@@ -34,7 +34,7 @@ func (f *fixture) discreet(err error) {
 	f.t.Helper()
 	f.Error(err)
 	f.NotContains(fmt.Sprintf("%v %+v", err, err), secret)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	if mismatch := (*json.UnmarshalTypeError)(nil); errors.As(err, &mismatch) {
 		f.NotContains(mismatch.Value+mismatch.Field, secret)
 	}
 	switch err := err.(type) { //nolint:errorlint // This is the walk down the chain.

@@ -239,7 +239,7 @@ func (f *fixture) untilBlocked(start string) {
 // other, which is how InnoDB picks the survivor of a deadlock.
 func (f *fixture) heavyHolder(key string) *gorm.DB {
 	tx := f.begin()
-	f.NoError(tx.Create(new(make([]order, 100))).Error)
+	f.NoError(tx.Create(make([]order, 100)).Error)
 	f.NoError(f.store.WithTx(tx).Set(f.ctx, key, "heavy", 0))
 	return tx
 }
