@@ -62,7 +62,11 @@ func direct() error {
 		defer os.RemoveAll(dir)
 		at.Engine, at.DSN = "SQLite", filepath.Join(dir, "demo.db")+"?_pragma=journal_mode(WAL)"
 	}
-	return at.with(func(store *inkanstore.Store) error { return perform(ctx, at, store) })
+	err := at.with(func(store *inkanstore.Store) error { return perform(ctx, at, store) })
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		return errors.New("interrupted") // before Go 1.26, the context's cause does not say so
+	}
+	return err
 }
 
 // place is the database that the processes share, and their part of it.
