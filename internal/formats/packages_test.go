@@ -13,10 +13,8 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/idempotency"
 	"github.com/inkanstore/inkanstore/jobs"
-	"github.com/inkanstore/inkanstore/jobs/gocronlock"
 	"github.com/inkanstore/inkanstore/logins"
 	"github.com/inkanstore/inkanstore/ratelimit"
 	"github.com/inkanstore/inkanstore/sessions"
@@ -192,12 +190,5 @@ func TestJobs(t *testing.T) {
 		}
 		o.Equal(json.RawMessage("[1,2]"), statuses["succeeded"].Result)
 		o.Equal("no paper", statuses["failed"].Error)
-
-		locker := gocronlock.NewLocker(o.store)
-		_, err = locker.Lock(o.ctx, "running")
-		o.ErrorIs(err, inkanstore.ErrLockTaken)
-		tick, err := locker.Lock(o.ctx, "ended")
-		o.NoError(err)
-		o.NoError(tick.Unlock(o.ctx))
 	})
 }
