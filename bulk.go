@@ -2,20 +2,26 @@ package inkanstore
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/codec"
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
 
 // GetMany adds each key that is there, with its value, to dest, which points to
-// a map with string keys. It reads 900 keys to a statement.
+// a map with string keys. It reads 900 keys to a statement. A nil dest discards
+// the values.
 func (s *Store) GetMany(ctx context.Context, keys []string, dest any) error {
-	_, err := s.do(ctx, "get_many", storeTable, func(c run.Conn) (bool, error) {
+	_, err := s.do(ctx, "get_many", core.StoreTable, func(c run.Conn) (bool, error) {
+		if dest == nil {
+			dest = new(map[string]json.RawMessage)
+		}
 		into := reflect.Indirect(reflect.ValueOf(dest))
 		if !into.CanSet() || into.Kind() != reflect.Map || into.Type().Key().Kind() != reflect.String {
 			return false, fmt.Errorf("inkanstore: dest must point to a map with string keys, not be a %T", dest)
@@ -33,7 +39,7 @@ func (s *Store) GetMany(ctx context.Context, keys []string, dest any) error {
 		}
 		// Decoded afterwards, so that no unmarshal method runs with a connection held.
 		values := make(map[string][]byte, len(keys))
-		if err := s.core.kv.GetAll(ctx, c, stored, func(key string, value []byte) { values[given[key]] = value }); err != nil {
+		if err := s.core.KV.GetAll(ctx, c, stored, func(key string, value []byte) { values[given[key]] = value }); err != nil {
 			return false, err
 		}
 		for key, raw := range values {
@@ -50,13 +56,13 @@ func (s *Store) GetMany(ctx context.Context, keys []string, dest any) error {
 
 // SetMany is Set for several keys, all or none.
 func (s *Store) SetMany(ctx context.Context, values map[string]any, ttl time.Duration) error {
-	_, err := s.do(ctx, "set_many", storeTable, func(c run.Conn) (_ bool, err error) {
+	_, err := s.do(ctx, "set_many", core.StoreTable, func(c run.Conn) (_ bool, err error) {
 		if err := checkTTL(ttl); err != nil {
 			return false, err
 		}
-		rows := make([]dialect.Row, 0, len(values))
+		rows := make([]engine.Change, 0, len(values))
 		for key, value := range values {
-			row := dialect.Row{TTL: ttl}
+			row := engine.Change{TTL: ttl}
 			if row.Key, err = s.space.Encode("key", key); err != nil {
 				return false, err
 			}
@@ -65,21 +71,22 @@ func (s *Store) SetMany(ctx context.Context, values map[string]any, ttl time.Dur
 			}
 			rows = append(rows, row)
 		}
-		return true, s.core.kv.SetAll(ctx, c, rows)
+		return true, s.core.KV.SetAll(ctx, c, rows)
 	})
 	return err
 }
 
 // Clear deletes every key of a [Store.Namespace], long ones included, and none
 // of the namespaces inside it. It deletes 900 keys to a statement, so outside a
-// transaction others may see it half done.
+// transaction others may see it half done. In one, new keys of the namespace may
+// have to wait for its end.
 func (s *Store) Clear(ctx context.Context) error {
-	_, err := s.do(ctx, "clear", storeTable, func(c run.Conn) (bool, error) {
+	_, err := s.do(ctx, "clear", core.StoreTable, func(c run.Conn) (bool, error) {
 		if s.space.Path() == "" {
 			return false, errors.New("inkanstore: Clear needs a Namespace, because a prefix can meet another and its long keys are hashed")
 		}
 		from, to := s.space.Range()
-		return true, s.core.kv.Clear(ctx, c, from, to)
+		return true, s.core.KV.Clear(ctx, c, from, to)
 	})
 	return err
 }

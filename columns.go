@@ -8,7 +8,7 @@ import (
 	"gorm.io/gorm"
 	gormschema "gorm.io/gorm/schema"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/schema"
 )
 
@@ -84,6 +84,9 @@ func (t Time) Value() (driver.Value, error) {
 }
 
 func columnType(db *gorm.DB, field *gormschema.Field) string {
-	engine, _ := dialect.ByName(db.Name()) // db.Use is what refuses other dialects
-	return schema.Type(engine, field)
+	engine, err := core.EngineFor(db.Name())
+	if err != nil {
+		return "text" // db.Use is what refuses other dialects
+	}
+	return engine.ColumnType(field)
 }

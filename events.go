@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/codec"
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/events"
 	"github.com/inkanstore/inkanstore/internal/group"
 	"github.com/inkanstore/inkanstore/internal/run"
@@ -29,15 +30,15 @@ type Subscription struct {
 // process. In a transaction, it is sent if and when that commits. With no
 // subscriber it is lost: this is a signal, not a queue.
 func (s *Store) Publish(ctx context.Context, channel string, message any) error {
-	_, err := s.do(ctx, "publish", eventsTable, func(c run.Conn) (_ bool, err error) {
-		var m dialect.Message
+	_, err := s.do(ctx, "publish", core.EventsTable, func(c run.Conn) (_ bool, err error) {
+		m := new(engine.Message)
 		if m.Channel, err = s.space.Encode("channel", channel); err != nil {
 			return false, err
 		}
 		if m.Body, err = s.encode(c, message); err != nil {
 			return false, err
 		}
-		return true, s.core.feed.Publish(ctx, c, m)
+		return true, s.core.Feed.Publish(ctx, c, m)
 	})
 	return err
 }
@@ -48,17 +49,15 @@ func (s *Store) Publish(ctx context.Context, channel string, message any) error 
 // message, it ends with [ErrMessagesLost].
 func (s *Store) Subscribe(ctx context.Context, channel string) (*Subscription, error) {
 	sub := &Subscription{messages: make(chan Message)}
-	_, err := s.do(ctx, "subscribe", eventsTable, func(c run.Conn) (bool, error) {
+	_, err := s.do(ctx, "subscribe", core.EventsTable, func(c run.Conn) (bool, error) {
 		stored, err := s.space.Encode("channel", channel)
 		switch {
 		case err != nil:
 			return false, err
 		case c.InTx():
 			return false, fmt.Errorf("%w: a subscription would outlive it; subscribe first", ErrInTransaction)
-		case !c.Live():
-			return false, errors.New("inkanstore: a mock cannot be polled; test Subscribe on SQLite")
 		}
-		sub.reader, err = s.core.feed.Subscribe(ctx, stored, sub.send, func() { close(sub.messages) })
+		sub.reader, err = s.core.Feed.Subscribe(ctx, stored, sub.send, func() { close(sub.messages) })
 		return true, err
 	})
 	if err != nil {
@@ -93,9 +92,15 @@ func (s *Subscription) Close() error {
 // whenever messages may have been missed, so that the app drops everything: on
 // each loss, and each time it has subscribed, the first included.
 //
-// Both run on the caller's goroutine. Listen returns when ctx ends or the plugin
+// Both run on the caller's goroutine, and either may be nil. Listen returns when ctx ends or the plugin
 // closes, or at once if its first Subscribe fails.
 func (s *Store) Listen(ctx context.Context, channel string, onMessage func(Message), onReset func()) error {
+	if onMessage == nil {
+		onMessage = func(Message) {}
+	}
+	if onReset == nil {
+		onReset = func() {}
+	}
 	for first := true; ; first = false {
 		sub, err := s.Subscribe(ctx, channel)
 		if err == nil {
@@ -109,7 +114,7 @@ func (s *Store) Listen(ctx context.Context, channel string, onMessage func(Messa
 		if errors.Is(err, ErrMessagesLost) {
 			onReset()
 		}
-		if !group.Sleep(ctx, min(s.plugin.config.poll, time.Second), nil) {
+		if !group.Sleep(ctx, min(s.plugin.config.Poll, time.Second), nil) {
 			return ctx.Err()
 		}
 	}

@@ -15,7 +15,8 @@ import (
 	gormschema "gorm.io/gorm/schema"
 	"gorm.io/plugin/dbresolver"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/engine"
 )
 
 // Observer is told of each operation when it ends, and of each background
@@ -56,7 +57,7 @@ const (
 
 // observe starts timing an operation, and returns the function that reports it.
 func (s *Store) observe(ctx context.Context, operation string) func(waited time.Duration, ok bool, err error) {
-	if s.plugin == nil || s.plugin.config.observer == nil {
+	if s.plugin == nil || s.plugin.observer == nil {
 		return func(time.Duration, bool, error) {}
 	}
 	began := time.Now()
@@ -68,7 +69,7 @@ func (s *Store) observe(ctx context.Context, operation string) func(waited time.
 		case err != nil:
 			outcome = OutcomeError
 		}
-		s.plugin.config.observer(ctx, Observation{
+		s.plugin.observer(ctx, Observation{
 			Operation: operation, Namespace: s.space.Path(), Waited: waited, Duration: time.Since(began), Outcome: outcome, Err: err,
 		})
 	}
@@ -78,7 +79,7 @@ func (s *Store) observe(ctx context.Context, operation string) func(waited time.
 func (p *Plugin) reporter(log logger.Interface) func(task string, err error) {
 	return func(task string, err error) {
 		ctx := context.Background()
-		if observer := p.config.observer; observer != nil {
+		if observer := p.observer; observer != nil {
 			observer(ctx, Observation{Operation: task, Background: true, Outcome: OutcomeError, Err: err})
 		} else {
 			log.Error(ctx, "inkanstore: background %s failed: %v", task, err)
@@ -87,7 +88,7 @@ func (p *Plugin) reporter(log logger.Interface) func(task string, err error) {
 }
 
 // registerHooks makes the models behave when the app queries them itself.
-func (p *Plugin) registerHooks(db *gorm.DB, engine dialect.Engine) error {
+func (p *Plugin) registerHooks(db *gorm.DB, engine engine.Engine) error {
 	const name = pluginName + ":models"
 	route := func(db *gorm.DB) { p.routeModel(db.Statement) }
 	scope := func(db *gorm.DB) { p.scopeModel(db.Statement, engine) }
@@ -125,24 +126,24 @@ func firstOf(get func(string) func(*gorm.DB), name, next string) string {
 
 // routeModel sends a statement on one of our models to the configured table, on
 // the primary.
-func (p *Plugin) routeModel(stmt *gorm.Statement) (_ table, ours bool) {
+func (p *Plugin) routeModel(stmt *gorm.Statement) (_ core.Table, ours bool) {
 	if stmt.Schema == nil || stmt.SQL.Len() > 0 {
 		return 0, false
 	}
 	for t, model := range models {
 		if stmt.Schema.ModelType == reflect.TypeOf(model).Elem() {
 			if stmt.TableExpr == nil && stmt.Table == model.TableName() {
-				stmt.Table = p.config.tables[t]
+				stmt.Table = p.config.Tables[t]
 			}
 			dbresolver.Write.ModifyStatement(stmt)
-			return table(t), true
+			return core.Table(t), true
 		}
 	}
 	return 0, false
 }
 
 // scopeModel is routeModel for a statement that must see only live rows.
-func (p *Plugin) scopeModel(stmt *gorm.Statement, engine dialect.Engine) (ours bool) {
+func (p *Plugin) scopeModel(stmt *gorm.Statement, engine engine.Engine) (ours bool) {
 	t, ours := p.routeModel(stmt)
 	if ours && !stmt.Unscoped {
 		hideDead(stmt, engine, t)
@@ -151,15 +152,15 @@ func (p *Plugin) scopeModel(stmt *gorm.Statement, engine dialect.Engine) (ours b
 }
 
 // hideDead leaves out expired and released rows, the way soft delete does.
-func hideDead(stmt *gorm.Statement, engine dialect.Engine, t table) {
+func hideDead(stmt *gorm.Statement, engine engine.Engine, t core.Table) {
 	// GORM knows this mark, and still refuses a write that has no condition but ours.
 	const mark = "soft_delete_enabled"
-	if _, done := stmt.Clauses[mark]; done || t == eventsTable {
+	if _, done := stmt.Clauses[mark]; done || t == core.EventsTable {
 		return
 	}
 	column := func(name string) clause.Column { return clause.Column{Table: clause.CurrentTable, Name: name} }
 	live := clause.Expr{SQL: "(? IS NULL OR ? > " + engine.Now() + ")", Vars: []any{column("e"), column("e")}}
-	if t == locksTable {
+	if t == core.LocksTable {
 		live = clause.Expr{SQL: "(? <> 0 AND ? > " + engine.Now() + ")", Vars: []any{column("owner"), column("expires")}}
 	}
 	if c := stmt.Clauses["WHERE"]; c.Expression != nil {

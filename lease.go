@@ -2,12 +2,12 @@ package inkanstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"gorm.io/gorm"
 
+	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/locks"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
@@ -43,7 +43,7 @@ func (l *Lease) Token() uint64 { return l.held.Token() }
 
 // Extend makes the lease last at least ttl from now, but not past [LockMaxHold].
 func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
-	_, err := l.store.do(ctx, "extend", locksTable, func(run.Conn) (bool, error) {
+	_, err := l.store.do(ctx, "extend", core.LocksTable, func(run.Conn) (bool, error) {
 		if err := checkLeaseTTL(ttl); err != nil {
 			return false, err
 		}
@@ -61,27 +61,8 @@ func (l *Lease) Guard(tx *gorm.DB) error {
 		return fmt.Errorf("inkanstore: Guard needs a transaction: %w", gorm.ErrInvalidTransaction)
 	}
 	ctx := tx.Statement.Context
-	_, err := l.store.WithTx(tx).do(ctx, "guard", locksTable, func(c run.Conn) (bool, error) {
+	_, err := l.store.WithTx(tx).do(ctx, "guard", core.LocksTable, func(c run.Conn) (bool, error) {
 		return true, l.held.Guard(ctx, c)
 	})
 	return err
-}
-
-// run calls fn, and unlocks however it ends.
-func (l *Lease) run(ctx context.Context, fn func(context.Context, *Lease) error) (err error) {
-	defer func() {
-		failure := l.Unlock(ctx)
-		switch {
-		case !errors.Is(failure, ErrLockLost):
-			// The work was done under the lock, so this is not its failure.
-			l.store.core.group.Report("unlock", failure)
-		case !errors.Is(err, ErrLockLost):
-			err = errors.Join(err, failure)
-		}
-	}()
-	bound := l.held.Bind(ctx)
-	if l.Context().Err() != nil {
-		return context.Cause(l.Context())
-	}
-	return fn(bound, l)
 }

@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/locks"
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
 
@@ -26,7 +27,7 @@ type LockInfo struct {
 	TTL time.Duration
 }
 
-func lockInfo(name string, held locks.Info) LockInfo {
+func lockInfo(name string, held engine.LockInfo) LockInfo {
 	return LockInfo{Name: name, Holder: held.Holder, Description: held.Description, Metadata: held.Metadata, Token: held.Token, TTL: held.Left}
 }
 
@@ -40,7 +41,7 @@ func (s *Store) IsLocked(ctx context.Context, name string) (bool, error) {
 // InspectLock describes a lock, if it is held.
 func (s *Store) InspectLock(ctx context.Context, name string) (info LockInfo, held bool, err error) {
 	held, err = s.onLock(ctx, "inspect_lock", name, func(c run.Conn, stored string) (bool, error) {
-		found, err := s.core.locks.Inspect(ctx, c, stored)
+		found, err := s.core.Locks.Inspect(ctx, c, stored)
 		if len(found) > 0 {
 			info = lockInfo(name, found[0])
 		}
@@ -53,9 +54,9 @@ func (s *Store) InspectLock(ctx context.Context, name string) (info LockInfo, he
 // long to store is listed as its hash in a namespace, and not at all under a
 // bare prefix.
 func (s *Store) ListLocks(ctx context.Context) (list []LockInfo, err error) {
-	_, err = s.do(ctx, "list_locks", locksTable, func(c run.Conn) (bool, error) {
+	_, err = s.do(ctx, "list_locks", core.LocksTable, func(c run.Conn) (bool, error) {
 		from, to := s.space.Range()
-		found, err := s.core.locks.List(ctx, c, from, to)
+		found, err := s.core.Locks.List(ctx, c, from, to)
 		for _, held := range found {
 			if name, ours := s.space.Decode(held.Name); ours {
 				list = append(list, lockInfo(name, held))
@@ -74,12 +75,12 @@ func (s *Store) ForceUnlock(ctx context.Context, name string) (freed bool, err e
 		if c.InTx() {
 			return false, fmt.Errorf("%w: ForceUnlock would block the lock until the commit", ErrInTransaction)
 		}
-		return s.core.locks.Evict(ctx, c, stored)
+		return s.core.Locks.Evict(ctx, c, stored)
 	})
 }
 
 func (s *Store) onLock(ctx context.Context, operation, name string, fn func(run.Conn, string) (bool, error)) (bool, error) {
-	return s.do(ctx, operation, locksTable, func(c run.Conn) (bool, error) {
+	return s.do(ctx, operation, core.LocksTable, func(c run.Conn) (bool, error) {
 		stored, err := s.lockName(name)
 		if err != nil {
 			return false, err

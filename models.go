@@ -3,21 +3,12 @@ package inkanstore
 import (
 	gormschema "gorm.io/gorm/schema"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/keys"
 	"github.com/inkanstore/inkanstore/internal/schema"
 )
 
-// table is an index into the arrays that have an element for each table.
-type table int
-
-const (
-	storeTable table = iota
-	eventsTable
-	locksTable
-	tableCount
-)
-
-var models = [tableCount]gormschema.Tabler{&StoreEntry{}, &Event{}, &Lock{}}
+var models = [core.TableCount]gormschema.Tabler{&StoreEntry{}, &Event{}, &Lock{}}
 
 // StoreEntry is a row of the key-value table. Queries on it hide expired rows
 // unless they are Unscoped.
@@ -80,21 +71,26 @@ func (Lock) TableName() string { return "inkan_locks" }
 // with SQL files. The dialect is "mysql", which covers MariaDB, or "sqlite".
 // It needs no database.
 func DDL(dialectName string, opts ...Option) ([]string, error) {
-	c := newConfig(opts)
-	if _, err := c.check(); err != nil {
+	_, tables, err := describe(newConfig(opts))
+	if err != nil {
 		return nil, err
 	}
-	engine, err := dialect.ByName(dialectName)
+	engine, err := core.EngineFor(dialectName)
 	if err != nil {
 		return nil, err
 	}
 	var statements []string
-	for table, model := range models {
-		parsed, err := schema.Parse(engine, c.tables[table], model)
-		if err != nil {
-			return nil, err
-		}
-		statements = append(statements, parsed.DDL()...)
+	for _, t := range tables {
+		statements = append(statements, engine.DDL(t)...)
 	}
 	return statements, nil
+}
+
+// describe checks the options, and returns the keys' prefix and the tables.
+func describe(c config) (space keys.Space, tables [core.TableCount]*schema.Table, err error) {
+	space, err = checkConfig(c)
+	for i := 0; i < len(tables) && err == nil; i++ {
+		tables[i], err = schema.Parse(c.Tables[i], models[i])
+	}
+	return space, tables, err
 }

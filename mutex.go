@@ -1,6 +1,7 @@
 package inkanstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore/internal/codec"
+	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/locks"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
@@ -25,6 +27,7 @@ type lockOptions struct {
 	locks.Request
 	timeout  time.Duration
 	metadata any
+	partial  bool
 }
 
 // LockTTL sets how long a lease lasts without renewal, and so how long a
@@ -32,6 +35,7 @@ type lockOptions struct {
 func LockTTL(ttl time.Duration) LockOption { return func(o *lockOptions) { o.TTL = ttl } }
 
 // LockTimeout sets how long to wait. The default, 0, is until the context ends.
+// Lock and WithLock do not wait, and refuse it.
 func LockTimeout(d time.Duration) LockOption { return func(o *lockOptions) { o.timeout = d } }
 
 // LockDescription stores up to 64 KiB of text with the lock, for [Store.InspectLock].
@@ -64,20 +68,25 @@ func (s *Store) WaitLock(ctx context.Context, name string, opts ...LockOption) (
 // however fn ends. The context that fn gets ends with ctx or with the lease. It
 // returns fn's error, joined with [ErrLockLost] if the lease was lost meanwhile.
 func (s *Store) WithLock(ctx context.Context, name string, fn func(context.Context, *Lease) error, opts ...LockOption) error {
-	lease, err := s.Lock(ctx, name, renewing(opts)...)
-	if err != nil {
-		return err
-	}
-	return lease.run(ctx, fn)
+	return s.withLock(ctx, name, false, fn, opts)
 }
 
 // WithWaitLock is WithLock that waits as WaitLock does.
 func (s *Store) WithWaitLock(ctx context.Context, name string, fn func(context.Context, *Lease) error, opts ...LockOption) error {
-	lease, err := s.WaitLock(ctx, name, renewing(opts)...)
+	return s.withLock(ctx, name, true, fn, opts)
+}
+
+func (s *Store) withLock(ctx context.Context, name string, wait bool, fn func(context.Context, *Lease) error, opts []LockOption) error {
+	lease, err := s.acquire(ctx, name, wait, append(slices.Clip(opts), LockRenew()))
 	if err != nil {
 		return err
 	}
-	return lease.run(ctx, fn)
+	return lease.held.Run(ctx, lease.Unlock, func(ctx context.Context) error {
+		if err := needs("the lock's call", fn == nil); err != nil {
+			return err
+		}
+		return fn(ctx, lease)
+	})
 }
 
 // LockedTransaction waits for a lock, then runs fn in a transaction that the
@@ -86,15 +95,8 @@ func (s *Store) WithWaitLock(ctx context.Context, name string, fn func(context.C
 func (s *Store) LockedTransaction(ctx context.Context, name string, fn func(tx *gorm.DB) error, opts ...LockOption) error {
 	committed := false
 	err := s.WithWaitLock(ctx, name, func(ctx context.Context, lease *Lease) error {
-		if s.plugin.config.mode != run.Live {
-			ctx = context.WithoutCancel(ctx) // a cancelled transaction discards a mock's only connection
-		}
-		tx := run.Begin(ctx, s.db)
-		if tx.Error != nil {
-			return tx.Error
-		}
-		err := run.Finish(ctx, tx.Statement.ConnPool.(gorm.TxCommitter), func() error { //nolint:forcetypeassert // Begin succeeded.
-			if err := lease.Guard(tx); err != nil {
+		err := s.core.Router.AppTx(ctx, s.db, func(tx *gorm.DB) error {
+			if err := cmp.Or(lease.Guard(tx), needs("LockedTransaction", fn == nil)); err != nil {
 				return err
 			}
 			return fn(tx)
@@ -108,8 +110,6 @@ func (s *Store) LockedTransaction(ctx context.Context, name string, fn func(tx *
 	return err
 }
 
-func renewing(opts []LockOption) []LockOption { return append(slices.Clip(opts), LockRenew()) }
-
 func (s *Store) acquire(ctx context.Context, name string, wait bool, opts []LockOption) (_ *Lease, err error) {
 	operation, waited := "lock", time.Duration(0)
 	if wait {
@@ -118,24 +118,27 @@ func (s *Store) acquire(ctx context.Context, name string, wait bool, opts []Lock
 	done := s.observe(ctx, operation)
 	defer func() { done(waited, true, err) }()
 
-	c, err := s.route(ctx, locksTable)
+	c, err := s.route(ctx, core.LocksTable)
 	if s.core != nil && s.db != nil && run.InTx(s.db) && !errors.Is(err, ErrClosed) {
 		err = fmt.Errorf("%w: a lock that is released before the commit protects nothing; use LockedTransaction", ErrInTransaction)
 	}
 	if err != nil {
 		return nil, err
 	}
-	o, err := s.lockOptions(name, opts)
+	o, err := s.lockOptions(opts, wait)
+	if err == nil {
+		o.Name, err = s.lockName(name)
+	}
 	if err != nil {
 		return nil, err
 	}
 	var held *locks.Lease
 	if wait {
 		began := time.Now()
-		held, err = s.core.locks.Wait(ctx, c, o.Request, o.timeout)
+		held, err = s.core.Locks.Wait(ctx, c, o.Request, o.timeout)
 		waited = time.Since(began)
 	} else {
-		held, err = s.core.locks.Try(ctx, c, o.Request)
+		held, err = s.core.Locks.Try(ctx, c, o.Request)
 	}
 	if held == nil {
 		return nil, err
@@ -143,17 +146,18 @@ func (s *Store) acquire(ctx context.Context, name string, wait bool, opts []Lock
 	return &Lease{store: s, held: held}, nil
 }
 
-func (s *Store) lockOptions(name string, opts []LockOption) (o lockOptions, err error) {
+func (s *Store) lockOptions(opts []LockOption, wait bool) (o lockOptions, err error) {
 	o.TTL = time.Minute
 	for _, opt := range opts {
 		opt(&o)
 	}
-	if o.Name, err = s.lockName(name); err != nil {
-		return o, err
-	}
 	switch {
 	case o.timeout < 0:
 		return o, fmt.Errorf("inkanstore: LockTimeout(%v) is negative", o.timeout)
+	case o.timeout > 0 && o.timeout < time.Millisecond:
+		return o, fmt.Errorf("inkanstore: LockTimeout(%v) is under a millisecond; it is a time.Duration, such as 5*time.Second", o.timeout)
+	case o.timeout > 0 && !wait:
+		return o, errors.New("inkanstore: Lock and WithLock do not wait, so LockTimeout has no meaning there; use WaitLock or WithWaitLock")
 	case len(o.Description) > maxLockNote:
 		return o, fmt.Errorf("%w: the lock's description has %d bytes, and the limit is %d", ErrTooLarge, len(o.Description), maxLockNote)
 	case !utf8.ValidString(o.Description):

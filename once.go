@@ -2,76 +2,101 @@ package inkanstore
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/codec"
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/once"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
 
-// recordTimeout bounds the write that records finished work, which is made even
-// if the caller's context has ended.
-const recordTimeout = 10 * time.Second
+// RememberPartial lets Remember cache a type of which JSON keeps only a part,
+// such as a struct with a field that is tagged json:"-". Every caller then gets
+// the value without that field, the one that computed it included.
+func RememberPartial() LockOption { return func(o *lockOptions) { o.partial = true } }
 
 // Remember is Get that, on a miss, calls compute and stores its result for ttl.
 // Of all processes that miss at once, one computes while the others wait. If
 // compute fails, its caller gets the error and the next in line computes. The
 // options are those of the lock that is held meanwhile.
+//
+// The result is stored only if nobody has written, deleted or cleared the key
+// since the miss; otherwise it is just returned. A stored value that dest cannot
+// hold is a miss. Nothing of what dest held before is kept. A type that JSON would
+// not keep whole is refused, unless [RememberPartial] is given.
 func (s *Store) Remember(ctx context.Context, key string, dest any, ttl time.Duration, compute func(context.Context) (any, error), opts ...LockOption) error {
-	_, err := s.once(ctx, "remember", s, key, dest, ttl, compute, opts)
+	_, err := s.once(ctx, "remember", key, ttl, opts, func(c run.Conn, o lockOptions, call once.Call) (result once.Result, err error) {
+		whole := func(value any) error {
+			if err := codec.Lossy(value); err != nil && !o.partial {
+				return fmt.Errorf("%w; Remember stores JSON, so cache a type that it keeps whole, "+
+					"or pass RememberPartial if the loss is meant (a cache package that keeps every field is planned)", err)
+			}
+			return nil
+		}
+		if err = codec.CheckDest(dest); err == nil {
+			err = errors.Join(whole(codec.Blank(dest)), needs("Remember", compute == nil))
+		}
+		if err != nil {
+			return result, err
+		}
+		decode := func(raw []byte) error { return codec.Replace(raw, dest) }
+		return s.core.Once.Remember(ctx, c, call, decode, func(ctx context.Context) ([]byte, error) {
+			value, err := compute(ctx)
+			if err == nil {
+				err = whole(value)
+			}
+			if err != nil {
+				return nil, err
+			}
+			return s.encode(c, value)
+		})
+	})
 	return err
 }
 
-// RunOnce runs fn unless some process has run it with success, for this key,
-// within the period; a period of 0 is for ever. While one runs it, the others
-// wait, and if it fails or dies the next in line runs it. Ran says whether this
-// call ran fn. The options are those of the lock that is held meanwhile.
+// RunOnce runs fn unless some process has begun a successful run, for this key,
+// within the period; a period of 0 is for ever. The period is cut by 1%, and at
+// most a minute, so that a timer which fires a moment early still runs fn.
+//
+// While one runs it, the others wait. If it succeeds, none of them repeats it,
+// however long it took. If it fails or dies, the next in line runs it. Ran says
+// whether this call ran fn. The options are those of the lock that is held meanwhile.
 func (s *Store) RunOnce(ctx context.Context, key string, period time.Duration, fn func(context.Context) error, opts ...LockOption) (ran bool, err error) {
-	return s.once(ctx, "run_once", s.in(s.space.Private("done"), nil), key, nil, period,
-		func(ctx context.Context) (any, error) { return true, fn(ctx) }, opts)
+	return s.once(ctx, "run_once", key, period, opts, func(c run.Conn, _ lockOptions, call once.Call) (once.Result, error) {
+		if err := needs("RunOnce", fn == nil); err != nil {
+			return once.Result{}, err
+		}
+		return s.core.Once.Run(ctx, c, call, fn)
+	})
 }
 
-// once reads key from results, and has one caller at a time fill it.
+// once checks what Remember and RunOnce share, and tells the observer of the
+// call as a whole.
 func (s *Store) once(
-	ctx context.Context, name string, results *Store, key string, dest any, ttl time.Duration,
-	compute func(context.Context) (any, error), opts []LockOption,
+	ctx context.Context, name, key string, ttl time.Duration, opts []LockOption,
+	do func(run.Conn, lockOptions, once.Call) (once.Result, error),
 ) (ran bool, err error) {
-	_, err = s.onDest(ctx, name, key, dest, ttl, func(c run.Conn, _ string) (bool, error) {
-		if c.InTx() {
-			return false, fmt.Errorf("%w: it takes a lock, which would be released before the commit", ErrInTransaction)
-		}
-		stored := func(ctx context.Context) (bool, error) { return results.Get(ctx, key, dest) }
-		if found, err := stored(ctx); found || err != nil {
-			return false, err
-		}
-		// The waiters read the result without taking the lock in turn.
-		opts = append(slices.Clip(opts), LockRenew(), func(o *lockOptions) { o.Needless = stored })
-		lease, err := s.in(s.space.Private(name), nil).WaitLock(ctx, "."+key, opts...)
-		if lease == nil {
-			return false, err
-		}
-		return true, lease.run(ctx, func(ctx context.Context, _ *Lease) error {
-			if found, err := stored(ctx); found || err != nil {
-				return err
-			}
-			ran = true
-			value, err := compute(ctx)
-			if err != nil {
-				return err
-			}
-			raw, err := s.encode(c, value)
-			if err != nil {
-				return err
-			}
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
-			defer cancel()
-			if err := results.Set(ctx, key, json.RawMessage(raw), ttl); err != nil {
-				return err
-			}
-			return codec.Decode(raw, dest)
-		})
+	var result once.Result
+	done := s.observe(ctx, name)
+	// A Remember that ran its function missed, and a RunOnce that did not.
+	defer func() { done(result.Waited, result.Ran == (name == "run_once"), err) }()
+	c, err := s.route(ctx, core.StoreTable)
+	if err != nil {
+		return false, err
+	}
+	if c.InTx() {
+		return false, fmt.Errorf("%w: it takes a lock, which would be released before the commit", ErrInTransaction)
+	}
+	_, invalid := s.space.Encode("key", key)
+	o, err := s.lockOptions(opts, true)
+	if err = errors.Join(invalid, checkTTL(ttl), err, ctx.Err()); err != nil {
+		return false, err
+	}
+	result, err = do(c, o, once.Call{
+		Space: s.space, Key: key, TTL: ttl, Lock: o.Request, Timeout: o.timeout,
+		Locks: func() (run.Conn, error) { return s.route(ctx, core.LocksTable) },
 	})
-	return ran, err
+	return result.Ran, err
 }

@@ -2,7 +2,6 @@ package inkanstore_test
 
 import (
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -23,10 +22,10 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/batch"
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/run"
-	"github.com/inkanstore/inkanstore/internal/seam"
+	"github.com/inkanstore/inkanstore/internal/schema"
 )
 
 // mockSecret is in every key and value of these tests.
@@ -57,6 +56,13 @@ type mockServer struct {
 	sent  []string
 }
 
+// unchecked is an engine that takes the tables on trust.
+type unchecked struct{ engine.Engine }
+
+func (unchecked) SetUp(context.Context, run.Conn, *schema.Table, bool) (run.Limits, error) {
+	return run.Limits{MaxPacket: 1 << 30}, nil
+}
+
 // mockOpen returns a mockServer. When the test ends, it checks that all that was
 // expected was sent, and that no SQL and no log line held a key or value.
 func mockOpen(t *testing.T, config gorm.Config) *mockServer {
@@ -71,8 +77,12 @@ func mockOpen(t *testing.T, config gorm.Config) *mockServer {
 	config.Logger = logger.New(log.New(&m.log, "", 0), logger.Config{LogLevel: logger.Info})
 	m.db, err = gorm.Open(mysql.New(mysql.Config{Conn: pool, SkipInitializeWithVersion: true}), &config)
 	require.NoError(t, err)
-	plugin := inkanstore.New()
-	seam.SetMode(plugin, run.Scripted)
+	plugin := inkanstore.New(inkanstore.WithSweepInterval(0), func(c *core.Config) {
+		c.Engine = func(dialect string) (engine.Engine, error) {
+			usual, err := core.EngineFor(dialect)
+			return unchecked{usual}, err
+		}
+	})
 	require.NoError(t, m.db.Use(plugin))
 	m.Sqlmock, m.store = mock, inkanstore.From(m.db)
 	t.Cleanup(func() {
@@ -99,7 +109,7 @@ func (m *mockServer) query(fragment string, value driver.Value) *sqlmock.Expecte
 // begin expects the plugin to begin a transaction of its own, and returns the
 // last statement of that.
 func (m *mockServer) begin() (last *sqlmock.ExpectedExec) {
-	before, _ := dialect.MySQL.Begin(sql.LevelDefault)
+	before := []string{"SET @inkan_idle"}
 	for _, query := range before {
 		last = m.plain(query)
 	}
@@ -109,7 +119,7 @@ func (m *mockServer) begin() (last *sqlmock.ExpectedExec) {
 // end expects it to end with those statements, and returns the first.
 func (m *mockServer) end(how string, then ...string) *sqlmock.ExpectedExec {
 	first := m.plain(how)
-	_, after := dialect.MySQL.Begin(sql.LevelDefault)
+	after := []string{"SET SESSION"}
 	for _, query := range append(then, after...) {
 		m.plain(query)
 	}
@@ -168,7 +178,7 @@ var mockCalls = map[string]mockCall{
 	}},
 	"SetMany": {mockSetSQL, func(ctx context.Context, s *inkanstore.Store, text string) error {
 		values := map[string]any{}
-		for i := range batch.MaxKeys { // a size that stays prepared
+		for i := range 64 { // a size that stays prepared
 			values[fmt.Sprint(text, i)] = text
 		}
 		return s.SetMany(ctx, values, 0)
@@ -300,7 +310,7 @@ func TestMockADeadlockIsRetriedABoundedNumberOfTimes(t *testing.T) {
 		call.expect(m, nil)
 		require.NoError(t, call.do(t.Context(), m.store, mockSecret))
 
-		for range run.MaxDeadlocks {
+		for range run.MaxConflicts {
 			call.expect(m, mockDeadlock)
 		}
 		require.ErrorIs(t, call.do(t.Context(), m.store, mockSecret), mockDeadlock)

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/codec"
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
 
@@ -15,7 +16,7 @@ import (
 // nil dest only asks whether the key is there. JSON's null is a value, not a miss.
 func (s *Store) Get(ctx context.Context, key string, dest any) (found bool, err error) {
 	return s.onDest(ctx, "get", key, dest, 0, func(c run.Conn, key string) (bool, error) {
-		value, err := s.core.kv.Get(ctx, c, key)
+		value, err := s.core.KV.Get(ctx, c, key)
 		if value == nil {
 			return false, err
 		}
@@ -25,26 +26,23 @@ func (s *Store) Get(ctx context.Context, key string, dest any) (found bool, err 
 
 // Set stores value as JSON, and replaces the key's TTL too. A ttl of 0 is no expiry.
 func (s *Store) Set(ctx context.Context, key string, value any, ttl time.Duration) error {
-	_, err := s.onRow(ctx, "set", key, value, ttl, func(c run.Conn, row dialect.Row) (bool, error) {
-		return true, s.core.kv.Set(ctx, c, row)
-	})
+	_, err := s.write(ctx, "set", engine.Set, key, value, ttl)
 	return err
 }
 
 // Add is Set for a key that is missing or expired. Of many at once, one wins.
 func (s *Store) Add(ctx context.Context, key string, value any, ttl time.Duration) (added bool, err error) {
-	return s.onRow(ctx, "add", key, value, ttl, func(c run.Conn, row dialect.Row) (bool, error) {
-		return s.core.kv.Add(ctx, c, row)
-	})
+	return s.write(ctx, "add", engine.Add, key, value, ttl)
 }
 
 // AddOrGet is Add that, when the key is there already, decodes its value into existing.
 func (s *Store) AddOrGet(ctx context.Context, key string, value any, ttl time.Duration, existing any) (added bool, err error) {
-	return s.onRow(ctx, "add_or_get", key, value, ttl, func(c run.Conn, row dialect.Row) (bool, error) {
-		if err := codec.CheckDest(existing); err != nil {
+	return s.onDest(ctx, "add_or_get", key, existing, ttl, func(c run.Conn, key string) (bool, error) {
+		raw, err := s.encode(c, value)
+		if err != nil {
 			return false, err
 		}
-		old, err := s.core.kv.AddOrGet(ctx, c, row)
+		old, err := s.core.KV.AddOrGet(ctx, c, &engine.Op{Kind: engine.Add, Key: key, Value: raw, TTL: ttl})
 		if old == nil {
 			return true, err
 		}
@@ -55,9 +53,7 @@ func (s *Store) AddOrGet(ctx context.Context, key string, value any, ttl time.Du
 // Replace is Set for a key that is there. It never brings back one that was
 // deleted or has expired.
 func (s *Store) Replace(ctx context.Context, key string, value any, ttl time.Duration) (replaced bool, err error) {
-	return s.onRow(ctx, "replace", key, value, ttl, func(c run.Conn, row dialect.Row) (bool, error) {
-		return s.core.kv.Replace(ctx, c, row)
-	})
+	return s.write(ctx, "replace", engine.Replace, key, value, ttl)
 }
 
 // Take gets and deletes a key. Of many at once, one gets the value, and the
@@ -65,7 +61,7 @@ func (s *Store) Replace(ctx context.Context, key string, value any, ttl time.Dur
 func (s *Store) Take(ctx context.Context, key string, dest any) (found bool, err error) {
 	return s.onDest(ctx, "take", key, dest, 0, func(c run.Conn, key string) (bool, error) {
 		var commit func()
-		found, err := s.core.kv.Take(ctx, c, key, func(value []byte) (err error) {
+		found, err := s.core.KV.Take(ctx, c, key, func(value []byte) (err error) {
 			commit, err = codec.Rehearse(value, dest)
 			return err
 		})
@@ -81,42 +77,48 @@ func (s *Store) Take(ctx context.Context, key string, dest any) (found bool, err
 // [ErrOverflow] change nothing.
 func (s *Store) Increment(ctx context.Context, key string, by int64, ttl time.Duration) (count int64, err error) {
 	_, err = s.onKey(ctx, "increment", key, ttl, func(c run.Conn, key string) (_ bool, err error) {
-		count, err = s.core.kv.Increment(ctx, c, key, by, ttl)
+		op := &engine.Op{Kind: engine.Increment, Key: key, By: by, TTL: ttl}
+		if _, err = s.core.KV.Write(ctx, c, op); err == nil {
+			count = op.Count
+		}
 		return true, err
 	})
 	return count, err
 }
 
-// Update is an atomic read-modify-write. It decodes the key's value, if there
-// is one, into dest, calls fn once, and stores dest. If fn returns an error, nothing
-// is stored and Update returns it. As with Increment, a new key gets ttl and a
-// live one keeps its TTL.
+// Update is an atomic read-modify-write. It sets dest to the key's value, or to
+// its zero value if there is none, calls fn once, and stores dest. If fn returns an
+// error, nothing is stored and Update returns it. As with Increment, a new key
+// gets ttl and a live one keeps its TTL.
 //
-// The key and a connection are held while fn runs, so fn should be quick and
-// should not use the database. After ten seconds MySQL lets go, and Update fails.
+// The key and a connection are held while fn runs, so fn should be quick. After
+// ten seconds MySQL lets go, and Update fails.
 func (s *Store) Update(ctx context.Context, key string, dest any, ttl time.Duration, fn func(found bool) error) error {
 	_, err := s.onDest(ctx, "update", key, dest, ttl, func(c run.Conn, key string) (bool, error) {
 		if dest == nil {
 			return false, errors.New("inkanstore: Update needs a dest to store")
 		}
+		if err := errors.Join(ctx.Err(), needs("Update", fn == nil)); err != nil {
+			return false, err
+		}
 		var before, after []byte
-		return true, s.core.kv.Update(ctx, c, key, ttl, func(old []byte) (_ []byte, err error) {
-			// A commit that is tried again must not run fn on a dest that fn has changed.
-			if after != nil && bytes.Equal(old, before) {
-				return after, nil
-			} else if after != nil {
-				return nil, errors.New("inkanstore: Update was rolled back, and the key has changed since; nothing was stored")
+		return true, s.core.KV.Update(ctx, c, key, func(entry engine.Entry) (_ *engine.Change, err error) {
+			var old []byte
+			if entry.Live() {
+				old = entry.Value
 			}
-			if before = old; old != nil {
-				err = codec.Decode(old, dest)
+			// A commit that is tried again must not run fn again.
+			if after == nil {
+				if before, err = old, codec.Replace(old, dest); err == nil {
+					err = fn(old != nil)
+				}
+				if err == nil {
+					after, err = s.encode(c, dest)
+				}
+			} else if !bytes.Equal(old, before) {
+				err = errors.New("inkanstore: Update was rolled back, and the key has changed since; nothing was stored")
 			}
-			if err == nil {
-				err = fn(old != nil)
-			}
-			if err == nil {
-				after, err = s.encode(c, dest)
-			}
-			return after, err
+			return &engine.Change{Key: key, Value: after, TTL: ttl, KeepTTL: old != nil}, err
 		})
 	})
 	return err
@@ -124,12 +126,12 @@ func (s *Store) Update(ctx context.Context, key string, dest any, ttl time.Durat
 
 // Delete removes keys, all or none. A missing key is no error.
 func (s *Store) Delete(ctx context.Context, keys ...string) error {
-	_, err := s.do(ctx, "delete", storeTable, func(c run.Conn) (bool, error) {
+	_, err := s.do(ctx, "delete", core.StoreTable, func(c run.Conn) (bool, error) {
 		stored, err := s.encodeKeys(keys)
 		if err != nil {
 			return false, err
 		}
-		return true, s.core.kv.Delete(ctx, c, stored)
+		return true, s.core.KV.Delete(ctx, c, stored)
 	})
 	return err
 }
@@ -137,9 +139,13 @@ func (s *Store) Delete(ctx context.Context, keys ...string) error {
 // TTL returns the time that a key has left on the database's clock, or 0 if it
 // never expires.
 func (s *Store) TTL(ctx context.Context, key string) (left time.Duration, found bool, err error) {
-	found, err = s.onKey(ctx, "ttl", key, 0, func(c run.Conn, key string) (found bool, err error) {
-		left, found, err = s.core.kv.TTL(ctx, c, key)
-		return found, err
+	found, err = s.onKey(ctx, "ttl", key, 0, func(c run.Conn, key string) (bool, error) {
+		entries, err := s.core.KV.Read(ctx, c, engine.TTL, key)
+		if err != nil || !entries[0].Live() {
+			return false, err
+		}
+		left = entries[0].Left
+		return true, nil
 	})
 	return left, found, err
 }
@@ -147,7 +153,7 @@ func (s *Store) TTL(ctx context.Context, key string) (left time.Duration, found 
 // Expire gives a key a new TTL, from now. A ttl of 0 is no expiry.
 func (s *Store) Expire(ctx context.Context, key string, ttl time.Duration) (found bool, err error) {
 	return s.onKey(ctx, "expire", key, ttl, func(c run.Conn, key string) (bool, error) {
-		return s.core.kv.Expire(ctx, c, key, ttl)
+		return s.core.KV.Write(ctx, c, &engine.Op{Kind: engine.Expire, Key: key, TTL: ttl})
 	})
 }
 
@@ -161,13 +167,14 @@ func (s *Store) onDest(ctx context.Context, name, key string, dest any, ttl time
 	})
 }
 
-// onRow is onKey for a call that writes value.
-func (s *Store) onRow(ctx context.Context, name, key string, value any, ttl time.Duration, fn func(run.Conn, dialect.Row) (bool, error)) (bool, error) {
+// write is onKey for a call that stores value, and reports whether it did.
+func (s *Store) write(ctx context.Context, name string, kind engine.Kind, key string, value any, ttl time.Duration) (bool, error) {
 	return s.onKey(ctx, name, key, ttl, func(c run.Conn, key string) (bool, error) {
 		raw, err := s.encode(c, value)
 		if err != nil {
 			return false, err
 		}
-		return fn(c, dialect.Row{Key: key, Value: raw, TTL: ttl})
+		done, err := s.core.KV.Write(ctx, c, &engine.Op{Kind: kind, Key: key, Value: raw, TTL: ttl})
+		return done || kind == engine.Set, err
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore/internal/codec"
+	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/keys"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
@@ -23,7 +24,7 @@ const (
 // concurrent use, though a transaction takes one call at a time.
 type Store struct {
 	plugin *Plugin
-	core   *core
+	core   *core.Core
 	db     *gorm.DB
 	space  keys.Space
 	err    error // from making the view; every call returns it
@@ -38,7 +39,7 @@ func From(db *gorm.DB) *Store {
 	if db != nil && db.Config != nil {
 		if p, ok := db.Plugins[pluginName].(*Plugin); ok {
 			if c := p.core.Load(); c != nil {
-				return &Store{plugin: p, core: c, db: db, space: c.space}
+				return (&Store{plugin: p, core: c, space: c.Space}).WithTx(db)
 			}
 		}
 	}
@@ -50,6 +51,8 @@ func (s *Store) WithTx(tx *gorm.DB) *Store {
 	view := *s
 	if view.db = tx; tx == nil && s.err == nil {
 		view.err = fmt.Errorf("inkanstore: WithTx(nil): %w", gorm.ErrInvalidTransaction)
+	} else if s.core != nil && s.err == nil {
+		view.err = s.core.Tables[core.StoreTable].CheckHandle(tx)
 	}
 	return &view
 }
@@ -61,7 +64,7 @@ func (s *Store) WithoutTx() *Store {
 	if s.core == nil || s.db == nil {
 		return s
 	}
-	return s.WithTx(s.core.router.Outside(s.db))
+	return s.WithTx(s.core.Router.Outside(s.db))
 }
 
 // WithPrefix returns this view under another prefix. Prefixes can meet: "app:"
@@ -82,7 +85,7 @@ func (s *Store) in(space keys.Space, err error) *Store {
 }
 
 // route checks that the view is usable, and finds where its statements go.
-func (s *Store) route(ctx context.Context, t table) (run.Conn, error) {
+func (s *Store) route(ctx context.Context, t core.Table) (run.Conn, error) {
 	switch {
 	case s.core == nil:
 		return run.Conn{}, ErrNotRegistered
@@ -93,12 +96,12 @@ func (s *Store) route(ctx context.Context, t table) (run.Conn, error) {
 	case s.db.DryRun:
 		return run.Conn{}, gorm.ErrDryRunModeUnsupported
 	}
-	return s.core.tables[t].Conn(ctx, s.db)
+	return s.core.Tables[t].Conn(ctx, s.db)
 }
 
 // do runs one operation, and tells the observer. fn reports whether it found,
 // added or acquired what it was after.
-func (s *Store) do(ctx context.Context, name string, t table, fn func(run.Conn) (bool, error)) (ok bool, err error) {
+func (s *Store) do(ctx context.Context, name string, t core.Table, fn func(run.Conn) (bool, error)) (ok bool, err error) {
 	done := s.observe(ctx, name)
 	c, err := s.route(ctx, t)
 	if err == nil {
@@ -110,7 +113,7 @@ func (s *Store) do(ctx context.Context, name string, t table, fn func(run.Conn) 
 
 // onKey is do for one key, which fn gets in its stored form.
 func (s *Store) onKey(ctx context.Context, name, key string, ttl time.Duration, fn func(c run.Conn, key string) (bool, error)) (bool, error) {
-	return s.do(ctx, name, storeTable, func(c run.Conn) (bool, error) {
+	return s.do(ctx, name, core.StoreTable, func(c run.Conn) (bool, error) {
 		key, err := s.space.Encode("key", key)
 		if err == nil {
 			err = checkTTL(ttl)
@@ -123,12 +126,20 @@ func (s *Store) onKey(ctx context.Context, name, key string, ttl time.Duration, 
 }
 
 func (s *Store) encode(c run.Conn, value any) ([]byte, error) {
-	limit := min(s.plugin.config.maxValue, c.MaxPacket-packetOverhead)
+	limit := min(s.plugin.config.MaxValue, c.MaxPacket-packetOverhead)
 	raw, err := codec.Encode(value, limit)
 	if err == nil && c.ASCII {
 		return codec.ToASCII(raw, limit)
 	}
 	return raw, err
+}
+
+// needs refuses a call whose function is missing.
+func needs(call string, missing bool) error {
+	if missing {
+		return fmt.Errorf("inkanstore: %s needs a function, not nil", call)
+	}
+	return nil
 }
 
 func checkTTL(ttl time.Duration) error {

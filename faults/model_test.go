@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/seam"
+	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
@@ -51,7 +51,7 @@ func checkModel(t *testing.T, newModel func(*world) rapid.StateMachine) {
 
 func (w *world) Wait(t *rapid.T) {
 	d := anyHours.Draw(t, "wait")
-	require.NoError(t, seam.Advance(w.ctx, w.plugin, d))
+	require.NoError(t, core.Of(w.db).Advance(w.ctx, d))
 	w.now += d
 }
 

@@ -6,50 +6,48 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"time"
 
 	"github.com/DATA-DOG/go-sqlmock"
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/codec"
-	"github.com/inkanstore/inkanstore/internal/dialect"
-	"github.com/inkanstore/inkanstore/internal/run"
+	"github.com/inkanstore/inkanstore/internal/engine"
+	"github.com/inkanstore/inkanstore/internal/engine/mock"
+	"github.com/inkanstore/inkanstore/internal/once"
 )
 
 // Call is an expected call. It accepts any value and any TTL until it is told
 // otherwise. Asking for one that the call does not send fails the test.
 type Call struct {
-	mock  *Mock
-	build func(inputs) dialect.Stmt
-	// The statement is built from two sets of inputs, which agree only in what
-	// the test has given. An argument that comes out the same from both is
-	// checked, so this package need not know which argument is which.
-	a, b inputs
-	fail func(error)
+	mock       *Mock
+	name       string
+	value, ttl []*argument
+	fail       func(error)
 }
 
-// inputs are the parts of a statement that a test may leave open.
-type inputs struct {
-	value []byte
-	ttl   time.Duration
-	// number and text stand for what is never checked, such as a lock's owner.
-	number int64
-	text   string
-}
+// open stands, among a statement's arguments, for one that the test leaves open.
+type open int
+
+const (
+	anything open = iota
+	anyValue
+	anyTTL
+	// anyPeriod is a TTL that RunOnce has shortened.
+	anyPeriod
+)
 
 // WithValue expects a value or message that has the same JSON, in any order of
 // fields. For a lock, it is the [inkanstore.LockMetadata].
 func (c *Call) WithValue(value any) *Call {
 	c.mock.t.Helper()
-	raw := c.mock.encode(value)
-	return c.narrow("value", func(in *inputs) { in.value = raw })
+	return c.narrow("value", c.value, c.mock.encode(value))
 }
 
 // WithTTL expects that TTL, to the millisecond. 0 is no expiry.
 func (c *Call) WithTTL(ttl time.Duration) *Call {
 	c.mock.t.Helper()
-	return c.narrow("TTL", func(in *inputs) { in.ttl = ttl })
+	return c.narrow("TTL", c.ttl, engine.Micros(ttl))
 }
 
 // WillReturnError makes the database answer with err in place of the result.
@@ -67,72 +65,55 @@ func (c *Call) WillReturnError(err error) {
 	c.fail(err)
 }
 
-var anyA, anyB = inputs{[]byte("1"), time.Second, 1, "1"}, inputs{[]byte("2"), time.Hour, 2, "2"}
-
-// narrow makes both sets of inputs agree in what give sets.
-func (c *Call) narrow(what string, give func(*inputs)) *Call {
+func (c *Call) narrow(what string, args []*argument, want any) *Call {
 	c.mock.t.Helper()
-	// Whatever is given, it differs from anyA's or from anyB's.
-	changes := func(in inputs) bool {
-		before := c.build(in).Args
-		give(&in)
-		return !reflect.DeepEqual(before, c.build(in).Args)
+	if len(args) == 0 {
+		c.mock.t.Fatalf("inkanstoretest: this %q sends no %s to check", c.name, what)
 	}
-	if !changes(anyA) && !changes(anyB) {
-		c.mock.t.Fatalf("inkanstoretest: this %q sends no %s to check", c.build(anyA).Name, what)
+	for _, arg := range args {
+		arg.want, arg.checked = want, true
 	}
-	give(&c.a)
-	give(&c.b)
 	return c
 }
 
-// newCall returns a Call, and the matchers for its statement's arguments. To
-// sqlmock, none at all means any.
-func (m *Mock) newCall(build func(inputs) dialect.Stmt) (c *Call, args []driver.Value) {
-	c = &Call{mock: m, build: build, a: anyA, b: anyB}
-	for i := range build(anyA).Args {
-		args = append(args, argument{c, i})
+// newCall returns a Call, and the matchers for its statement's arguments.
+func (m *Mock) newCall(name string, args []any) (c *Call, matchers []driver.Value) {
+	c = &Call{mock: m, name: name}
+	for _, want := range args {
+		kind, isOpen := want.(open)
+		arg := &argument{call: c, want: want, checked: !isOpen, period: kind == anyPeriod}
+		if matchers = append(matchers, arg); kind == anyValue {
+			c.value = append(c.value, arg)
+		} else if kind != anything {
+			c.ttl = append(c.ttl, arg)
+		}
 	}
-	return c, args
+	return c, matchers
 }
 
 // read expects a statement that selects those rows.
-func (m *Mock) read(build func(inputs) dialect.Stmt, rows ...[]driver.Value) *Call {
+func (m *Mock) read(name string, args []any, rows ...[]driver.Value) *Call {
 	reply := sqlmock.NewRows(nil)
 	if len(rows) > 0 {
 		reply = sqlmock.NewRows(make([]string, len(rows[0]))).AddRows(rows...)
 	}
-	c, args := m.newCall(build)
-	e := m.ExpectQuery(run.MockSQL(build(anyA).Name)).WithArgs(args...).WillReturnRows(reply)
+	c, matchers := m.newCall(name, args)
+	e := m.ExpectQuery(mock.SQL(name)).WithArgs(matchers...).WillReturnRows(reply)
 	c.fail = func(err error) { e.WillReturnError(err) }
 	return c
 }
 
 // write expects a statement whose result is n.
-func (m *Mock) write(build func(inputs) dialect.Stmt, n int64) *Call {
-	st := build(anyA)
-	result := sqlmock.NewResult(0, n)
-	switch st.Reply {
-	case dialect.Returned:
-		return m.read(build, []driver.Value{n})
-	case dialect.InsertID:
-		result = sqlmock.NewResult(n, 1)
-	case dialect.Affected:
-	}
-	c, args := m.newCall(build)
-	e := m.ExpectExec(run.MockSQL(st.Name)).WithArgs(args...).WillReturnResult(result)
+func (m *Mock) write(name string, n int64, args ...any) *Call {
+	c, matchers := m.newCall(name, args)
+	e := m.ExpectExec(mock.SQL(name)).WithArgs(matchers...).WillReturnResult(sqlmock.NewResult(n, 1))
 	c.fail = func(err error) { e.WillReturnError(err) }
 	return c
 }
 
-// exactly is the builder of a statement that leaves nothing open.
-func exactly(st dialect.Stmt) func(inputs) dialect.Stmt {
-	return func(inputs) dialect.Stmt { return st }
-}
-
-// rowsIf is the result of a write that did or did not change its row.
-func rowsIf(changed bool) int64 {
-	if changed {
+// oneIf is the result of a write that did or did not have its effect.
+func oneIf(done bool) int64 {
+	if done {
 		return 1
 	}
 	return 0
@@ -150,29 +131,37 @@ func (m *Mock) encode(value any) []byte {
 
 // argument is a [sqlmock.Argument] that follows what its Call is told later.
 type argument struct {
-	call  *Call
-	index int
+	call            *Call
+	want            any
+	checked, period bool
 }
-
-const anything = "anything"
 
 // String describes what is expected.
-func (a argument) String() string {
-	want := describe(a.call.build(a.call.a).Args[a.index])
-	if want != describe(a.call.build(a.call.b).Args[a.index]) {
-		return anything
+func (a *argument) String() string {
+	if !a.checked {
+		return "anything"
 	}
-	return want
+	return describe(a.want)
 }
 
-func (a argument) Match(value driver.Value) bool {
-	want, got := a.String(), describe(value)
-	if want == anything || want == got {
+func (a *argument) Match(value driver.Value) bool {
+	if !a.checked || describe(a.want) == describe(value) || (a.period && isLeftOf(a.want, value)) {
 		return true
 	}
-	mismatch := fmt.Sprintf("%q sent %s, not %s", a.call.build(anyA).Name, got, want)
+	mismatch := fmt.Sprintf("%q sent %s, not %s", a.call.name, describe(value), a)
 	a.call.mock.mismatch.Store(&mismatch)
 	return false
+}
+
+// isLeftOf reports whether ttl is what RunOnce leaves of period after a test's
+// function, which is given ten seconds. Both are in microseconds.
+func isLeftOf(period, ttl any) bool {
+	whole, _ := period.(int64)
+	got, _ := ttl.(int64)
+	left := func(took time.Duration) int64 {
+		return once.Left(time.Duration(whole)*time.Microsecond, took).Microseconds()
+	}
+	return whole > 0 && got >= left(10*time.Second) && got <= left(-time.Millisecond)
 }
 
 // describe spells an argument for people, and JSON with its fields in order.

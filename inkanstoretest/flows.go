@@ -1,5 +1,7 @@
 package inkanstoretest
 
+import "github.com/inkanstore/inkanstore/internal/once"
+
 // Body stands for the function that the app gives to a call. It states what
 // that function does to the database, and returns an error if the function
 // will. A nil Body does nothing and succeeds.
@@ -33,36 +35,46 @@ func (m *Mock) ExpectLockedTransaction(name string, fn Body) *Call {
 // that finds its key, or fails to read it, is [Mock.ExpectGet].
 func (m *Mock) ExpectRemember(key string, compute Body) *Call {
 	m.t.Helper()
-	return m.once("remember", m, key, compute)
+	return m.once("remember", key, compute, func() *Call { return m.ExpectGet(key, Missing) }, func() *Call { return m.ExpectSet(key) })
 }
 
 // ExpectRunOnce expects a RunOnce that runs fn, and records that unless fn
 // returns an error. It returns the Call that records, whose TTL is the period.
 func (m *Mock) ExpectRunOnce(key string, fn Body) *Call {
 	m.t.Helper()
-	return m.once("run_once", m.records(), key, fn)
+	done, last := once.Records(m.space, key)
+	return m.once("run_once", key, fn, func() *Call { return m.expectRecords(key, Missing) }, func() *Call {
+		if last < done {
+			return m.write("set", 1, last, anything, anything, done, anyValue, anyPeriod)
+		}
+		return m.write("set", 1, done, anyValue, anyPeriod, last, anything, anything)
+	})
 }
 
 // ExpectRunOnceSkipped expects a RunOnce that finds the work done.
 func (m *Mock) ExpectRunOnceSkipped(key string) *Call {
 	m.t.Helper()
-	return m.records().ExpectGet(key, true)
+	return m.expectRecords(key, true)
 }
 
-// records is the view in which RunOnce notes what has been done.
-func (m *Mock) records() *Mock { return m.in(m.space.Private("done")) }
+// expectRecords expects RunOnce to look at what has been done.
+func (m *Mock) expectRecords(key string, found any) *Call {
+	m.t.Helper()
+	done, last := once.Records(m.space, key)
+	return m.expectEntries("get many", map[string]any{done: found, last: Missing})
+}
 
 // once follows the plugin, which looks for a result before it waits, before it
 // tries the lock, and when it has it.
-func (m *Mock) once(operation string, results *Mock, key string, fn Body) *Call {
+func (m *Mock) once(operation, key string, fn Body, miss, store func() *Call) *Call {
 	m.t.Helper()
 	locks, name := m.in(m.space.Private(operation)), "."+key
-	results.ExpectGet(key, Missing)
-	results.ExpectGet(key, Missing)
+	miss()
+	miss()
 	locks.ExpectLock(name, Acquired)
-	last := results.ExpectGet(key, Missing)
+	last := miss()
 	if fn.succeeds() {
-		last = results.ExpectSet(key)
+		last = store()
 	} else {
 		last.fail = m.refuseError("the function's error is the call's")
 	}

@@ -4,7 +4,6 @@ import (
 	"database/sql/driver"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/dialect"
 )
 
 // FirstToken is the fencing token of a mock's first lease. Each that is
@@ -38,64 +37,42 @@ const (
 // whatever their function does, then [Mock.ExpectUnlock].
 func (m *Mock) ExpectLock(name string, attempt Attempt) *Call {
 	m.t.Helper()
-	stored := m.stored(name)
-	bid := func(in inputs) dialect.Bid {
-		return dialect.Bid{
-			Name: stored, TTL: in.ttl, Metadata: in.value,
-			Owner: in.number, Claimant: in.number, Holder: in.text, Description: in.text,
-		}
-	}
-	takeOver := func(in inputs) dialect.Stmt { return m.locks.TakeOver(bid(in)) }
-	if attempt == Acquired {
-		m.token++
-		return m.write(takeOver, m.token)
-	}
-	m.write(takeOver, 0)
-	return m.write(func(in inputs) dialect.Stmt { return m.locks.Create(bid(in)) }, dialect.Exists)
+	return m.write("lock", m.tokenIf(attempt == Acquired), m.stored(name), anyValue, anyTTL)
 }
 
 // ExpectGuard expects a lease's Guard.
 func (m *Mock) ExpectGuard(name string, hold Hold) *Call {
 	m.t.Helper()
-	stored := m.stored(name)
-	return m.readIf(hold == Held, func(in inputs) dialect.Stmt { return m.locks.Guard(stored, in.number) }, m.token)
+	return m.write("guard", oneIf(hold == Held), m.stored(name))
 }
 
 // ExpectExtend expects a lease's Extend.
 func (m *Mock) ExpectExtend(name string, hold Hold) *Call {
 	m.t.Helper()
-	stored := m.stored(name)
-	return m.write(func(in inputs) dialect.Stmt { return m.locks.Renew(stored, in.number, in.ttl) }, rowsIf(hold == Held))
+	return m.write("renew", oneIf(hold == Held), m.stored(name), anyTTL)
 }
 
 // ExpectUnlock expects a lease's Unlock.
 func (m *Mock) ExpectUnlock(name string, hold Hold) *Call {
 	m.t.Helper()
-	stored := m.stored(name)
-	return m.write(func(in inputs) dialect.Stmt { return m.locks.Release(stored, in.number) }, rowsIf(hold == Held))
+	return m.write("unlock", oneIf(hold == Held), m.stored(name))
 }
 
 // ExpectForceUnlock expects a ForceUnlock that returns freed.
 func (m *Mock) ExpectForceUnlock(name string, freed bool) *Call {
 	m.t.Helper()
-	evict := exactly(m.locks.Evict(m.stored(name)))
-	if freed {
-		m.token++
-		return m.write(evict, m.token)
-	}
-	m.write(evict, 0)
-	return m.ExpectInspectLock(name, nil)
+	return m.write("force unlock", m.tokenIf(freed), m.stored(name))
 }
 
 // ExpectInspectLock expects an IsLocked or InspectLock that finds info, whatever
 // its Name, or that finds the lock free if info is nil.
 func (m *Mock) ExpectInspectLock(name string, info *inkanstore.LockInfo) *Call {
 	m.t.Helper()
-	inspect := exactly(m.locks.Inspect(m.stored(name)))
+	only := []any{m.stored(name), m.stored(name) + "\x00"}
 	if info == nil {
-		return m.read(inspect)
+		return m.read("list locks", only)
 	}
-	return m.read(inspect, m.infoRow(name, *info))
+	return m.read("list locks", only, m.infoRow(name, *info))
 }
 
 // ExpectListLocks expects a ListLocks that returns held.
@@ -105,7 +82,14 @@ func (m *Mock) ExpectListLocks(held ...inkanstore.LockInfo) *Call {
 	for i, info := range held {
 		rows[i] = m.infoRow(info.Name, info)
 	}
-	return m.read(exactly(m.locks.List(m.space.Range())), rows...)
+	from, to := m.space.Range()
+	return m.read("list locks", []any{from, to}, rows...)
+}
+
+// tokenIf is the result of a write that does or does not hand out the next token.
+func (m *Mock) tokenIf(done bool) int64 {
+	m.token += oneIf(done)
+	return m.token * oneIf(done)
 }
 
 func (m *Mock) infoRow(name string, info inkanstore.LockInfo) []driver.Value {

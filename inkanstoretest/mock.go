@@ -1,6 +1,7 @@
 package inkanstoretest
 
 import (
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -9,10 +10,10 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/engine"
+	mockengine "github.com/inkanstore/inkanstore/internal/engine/mock"
 	"github.com/inkanstore/inkanstore/internal/keys"
-	"github.com/inkanstore/inkanstore/internal/run"
-	"github.com/inkanstore/inkanstore/internal/seam"
 )
 
 // Mock is a sqlmock that also takes expectations of the plugin's calls. Each
@@ -30,11 +31,8 @@ type Mock struct {
 
 // script is what all views of a Mock share.
 type script struct {
-	t      testing.TB
-	store  dialect.Store
-	events dialect.Events
-	locks  dialect.Locks
-	token  int64 // the last that was handed out
+	t     testing.TB
+	token int64 // the last that was handed out
 	// mismatch is the last argument that differed, in words. Sqlmock prints JSON
 	// as a list of numbers, and only in an error that the app may drop.
 	mismatch atomic.Pointer[string]
@@ -45,7 +43,7 @@ func NewMock(t testing.TB, opts ...inkanstore.Option) (*gorm.DB, *Mock) {
 	t.Helper()
 	pool, mock, err := sqlmock.New()
 	must(t, "sqlmock.New", err)
-	db := open(t, mysql.New(mysql.Config{Conn: pool, SkipInitializeWithVersion: true}))
+	db := connect(t, mysql.New(mysql.Config{Conn: pool, SkipInitializeWithVersion: true}))
 	return db, Attach(t, db, mock, opts...)
 }
 
@@ -53,14 +51,13 @@ func NewMock(t testing.TB, opts ...inkanstore.Option) (*gorm.DB, *Mock) {
 // of db.Use. Both of sqlmock's query matchers work.
 func Attach(t testing.TB, db *gorm.DB, mock sqlmock.Sqlmock, opts ...inkanstore.Option) *Mock {
 	t.Helper()
-	plugin := use(t, db, run.Named, opts)
-	engine, err := dialect.ByName(db.Name())
-	must(t, "Attach", err)
-	// A mock is sent the statements' names, so the tables' do not matter.
-	m := &Mock{Sqlmock: mock, space: seam.Space(plugin), script: &script{
-		t: t, token: FirstToken - 1,
-		store: dialect.NewStore(engine, ""), events: dialect.NewEvents(engine, ""), locks: dialect.NewLocks(engine, ""),
-	}}
+	use(t, db, append(slices.Clip(opts), inkanstore.WithSweepInterval(0), func(c *core.Config) {
+		c.Engine = func(dialect string) (engine.Engine, error) {
+			usual, err := core.EngineFor(dialect)
+			return mockengine.Engine{Dialect: usual}, err
+		}
+	}))
+	m := &Mock{Sqlmock: mock, space: core.Of(db).Space, script: &script{t: t, token: FirstToken - 1}}
 	t.Cleanup(m.verify)
 	return m
 }

@@ -11,8 +11,8 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/run"
-	"github.com/inkanstore/inkanstore/internal/seam"
 	"github.com/inkanstore/inkanstore/internal/sqlitedriver"
 )
 
@@ -24,8 +24,8 @@ const sqliteSettings = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; 
 func NewSQLite(t testing.TB, opts ...inkanstore.Option) *gorm.DB {
 	t.Helper()
 	pool := sqlitedriver.Open(filepath.Join(t.TempDir(), "test.db"), sqliteSettings)
-	db := open(t, &sqlite.Dialector{Conn: pool})
-	use(t, db, run.Live, opts)
+	db := connect(t, &sqlite.Dialector{Conn: pool})
+	use(t, db, opts)
 	return db
 }
 
@@ -37,20 +37,20 @@ func NewSQLite(t testing.TB, opts ...inkanstore.Option) *gorm.DB {
 // [NewSQLite], and ages every row of the plugin's tables there.
 func Advance(t testing.TB, db *gorm.DB, d time.Duration) {
 	t.Helper()
-	plugin, registered := db.Plugins[inkanstore.New().Name()]
+	plugin := core.Of(db)
 	switch {
-	case !registered:
+	case plugin == nil:
 		must(t, "Advance", inkanstore.ErrNotRegistered)
 	case run.InTx(db):
 		must(t, "Advance", inkanstore.ErrInTransaction)
 	case d < 0:
 		t.Fatalf("inkanstoretest: Advance(%v): time only moves forward", d)
 	}
-	must(t, "Advance", seam.Advance(context.Background(), plugin, d))
+	must(t, "Advance", plugin.Advance(context.Background(), d))
 }
 
-// open opens a database whose pool is closed when the test ends.
-func open(t testing.TB, dialector gorm.Dialector) *gorm.DB {
+// connect opens a database whose pool is closed when the test ends.
+func connect(t testing.TB, dialector gorm.Dialector) *gorm.DB {
 	t.Helper()
 	db, err := gorm.Open(dialector, &gorm.Config{Logger: logger.Discard})
 	must(t, "opening the database", err)
@@ -61,13 +61,11 @@ func open(t testing.TB, dialector gorm.Dialector) *gorm.DB {
 }
 
 // use registers a plugin that is closed when the test ends.
-func use(t testing.TB, db *gorm.DB, mode run.Mode, opts []inkanstore.Option) *inkanstore.Plugin {
+func use(t testing.TB, db *gorm.DB, opts []inkanstore.Option) {
 	t.Helper()
 	plugin := inkanstore.New(opts...)
-	seam.SetMode(plugin, mode)
 	must(t, "db.Use", db.Use(plugin))
 	t.Cleanup(func() { must(t, "closing the plugin", plugin.Close()) })
-	return plugin
 }
 
 func must(t testing.TB, doing string, err error) {

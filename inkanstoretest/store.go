@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 )
 
 // Missing stands, where an expectation takes a key's value, for a key that is
@@ -20,54 +20,37 @@ type absence string
 // fails after reading it.
 func (m *Mock) ExpectGet(key string, value any) *Call {
 	m.t.Helper()
-	get := exactly(m.store.Get(m.stored(key)))
-	if value == Missing {
-		return m.read(get)
-	}
-	return m.read(get, []driver.Value{m.encode(value)})
+	return m.expectEntries("get", map[string]any{m.stored(key): value})
 }
 
 // ExpectGetMany expects a GetMany of all the map's keys, that finds their
 // values. Any may be [Missing].
 func (m *Mock) ExpectGetMany(values map[string]any) *Call {
 	m.t.Helper()
-	var rows [][]driver.Value
-	for key, value := range values {
-		if value != Missing {
-			rows = append(rows, []driver.Value{m.stored(key), m.encode(value)})
-		}
-	}
-	stored := m.storedList(slices.Collect(maps.Keys(values)))
-	return m.read(func(in inputs) dialect.Stmt { return m.store.GetMany(stored, int(in.number)) }, rows...)
+	return m.expectEntries("get many", m.storedMap(values))
 }
 
 // ExpectSet expects a Set.
 func (m *Mock) ExpectSet(key string) *Call {
 	m.t.Helper()
-	return m.writeRow(key, func(row dialect.Row) dialect.Stmt { return m.store.Set(row) }, true)
+	return m.writeRow("set", key, true)
 }
 
-// ExpectSetMany expects a SetMany of those values, with under 1 MiB in all.
+// ExpectSetMany expects a SetMany of those values.
 func (m *Mock) ExpectSetMany(values map[string]any) *Call {
 	m.t.Helper()
-	encoded := make(map[string][]byte, len(values))
-	for key, value := range values {
-		encoded[m.stored(key)] = m.encode(value)
+	stored := m.storedMap(values)
+	var args []any
+	for _, key := range slices.Sorted(maps.Keys(stored)) {
+		args = append(args, key, m.encode(stored[key]), anyTTL)
 	}
-	stored := m.storedList(slices.Collect(maps.Keys(values)))
-	return m.write(func(in inputs) dialect.Stmt {
-		rows := make([]dialect.Row, len(stored))
-		for i, key := range stored {
-			rows[i] = dialect.Row{Key: key, Value: encoded[key], TTL: in.ttl}
-		}
-		return m.store.Set(rows...)
-	}, int64(len(stored)))
+	return m.write("set", 1, args...)
 }
 
 // ExpectAdd expects an Add that returns added.
 func (m *Mock) ExpectAdd(key string, added bool) *Call {
 	m.t.Helper()
-	return m.writeRow(key, m.store.Add, added)
+	return m.writeRow("add", key, added)
 }
 
 // ExpectAddOrGet expects an AddOrGet that finds existing, or adds if that is [Missing].
@@ -83,27 +66,22 @@ func (m *Mock) ExpectAddOrGet(key string, existing any) *Call {
 // ExpectReplace expects a Replace that returns replaced.
 func (m *Mock) ExpectReplace(key string, replaced bool) *Call {
 	m.t.Helper()
-	return m.writeRow(key, m.store.Replace, replaced)
+	return m.writeRow("replace", key, replaced)
 }
 
 // ExpectTake expects a Take that gets value, which may be [Missing].
 func (m *Mock) ExpectTake(key string, value any) *Call {
 	m.t.Helper()
-	get := m.ExpectGet(key, value)
-	if value == Missing {
+	if get := m.ExpectGet(key, value); value == Missing {
 		return get
 	}
-	// The read has checked the key. The delete's arguments differ in a transaction.
-	remove := m.store.DeleteIf(m.stored(key), nil)
-	remove.Args = nil
-	return m.write(exactly(remove), 1)
+	return m.write("take", 1, m.stored(key))
 }
 
 // ExpectIncrement expects an Increment by that much, that returns count.
 func (m *Mock) ExpectIncrement(key string, by, count int64) *Call {
 	m.t.Helper()
-	stored := m.stored(key)
-	return m.write(func(in inputs) dialect.Stmt { return m.store.Increment(stored, by, in.ttl) }, count)
+	return m.write("increment", count, m.stored(key), by, anyTTL)
 }
 
 // ExpectUpdate expects an Update that finds old, which may be [Missing], and
@@ -113,13 +91,13 @@ func (m *Mock) ExpectUpdate(key string, old any) *Call {
 	if m.ExpectGet(key, old); old == Missing {
 		return m.ExpectSet(key)
 	}
-	return m.writeRow(key, func(row dialect.Row) dialect.Stmt { return m.store.Rewrite(row.Key, row.Value) }, true)
+	return m.write("rewrite", 1, m.stored(key), anyValue)
 }
 
 // ExpectDelete expects one Delete of those keys, in any order.
 func (m *Mock) ExpectDelete(keys ...string) *Call {
 	m.t.Helper()
-	return m.write(exactly(m.store.Delete(m.storedList(keys)...)), int64(len(keys)))
+	return m.write("delete", 1, engine.Args(m.storedList(keys))...)
 }
 
 // ExpectClear expects a Clear of this view's namespace.
@@ -128,51 +106,71 @@ func (m *Mock) ExpectClear() *Call {
 	if m.space.Path() == "" {
 		m.t.Fatalf("inkanstoretest: ExpectClear needs a Namespace, as Clear does")
 	}
-	return m.read(exactly(m.store.Keys(m.space.Range())))
+	from, to := m.space.Range()
+	return m.read("keys", []any{from, to})
 }
 
 // ExpectTTL expects a TTL call that returns left and found.
 func (m *Mock) ExpectTTL(key string, left time.Duration, found bool) *Call {
 	m.t.Helper()
-	return m.readIf(found, exactly(m.store.TTL(m.stored(key))), left.Microseconds())
+	stored := m.stored(key)
+	if !found {
+		return m.read("ttl", []any{stored})
+	}
+	return m.read("ttl", []any{stored}, []driver.Value{stored, nil, engine.Micros(left)})
 }
 
 // ExpectExpire expects an Expire that returns found.
 func (m *Mock) ExpectExpire(key string, found bool) *Call {
 	m.t.Helper()
-	return m.writeRow(key, func(row dialect.Row) dialect.Stmt { return m.store.Expire(row.Key, row.TTL) }, found)
+	return m.write("expire", oneIf(found), m.stored(key), anyTTL)
 }
 
 // ExpectPublish expects a Publish. [Call.WithValue] checks the message.
 func (m *Mock) ExpectPublish(channel string) *Call {
 	m.t.Helper()
-	return m.writeRow(channel, func(row dialect.Row) dialect.Stmt {
-		return m.events.Publish(dialect.Message{Channel: row.Key, Body: row.Value})
-	}, true)
+	return m.write("publish", 1, m.stored(channel), anyValue)
 }
 
-func (m *Mock) writeRow(key string, build func(dialect.Row) dialect.Stmt, changed bool) *Call {
+func (m *Mock) writeRow(name, key string, done bool) *Call {
 	m.t.Helper()
-	stored := m.stored(key)
-	return m.write(func(in inputs) dialect.Stmt {
-		return build(dialect.Row{Key: stored, Value: in.value, TTL: in.ttl})
-	}, rowsIf(changed))
+	return m.write(name, oneIf(done), m.stored(key), anyValue, anyTTL)
 }
 
-// readIf expects a statement that selects one row, or else none.
-func (m *Mock) readIf(found bool, build func(inputs) dialect.Stmt, row ...driver.Value) *Call {
-	if found {
-		return m.read(build, row)
+// expectEntries expects a read of stored keys, that finds their values.
+func (m *Mock) expectEntries(name string, values map[string]any) *Call {
+	m.t.Helper()
+	var rows [][]driver.Value
+	for key, value := range values {
+		if value != Missing {
+			rows = append(rows, []driver.Value{key, m.encode(value), nil})
+		}
 	}
-	return m.read(build)
+	return m.read(name, engine.Args(slices.Sorted(maps.Keys(values))), rows...)
+}
+
+// storedMap returns values under their keys as the plugin sends them.
+func (m *Mock) storedMap(values map[string]any) map[string]any {
+	m.t.Helper()
+	m.checkCount(len(values))
+	stored := make(map[string]any, len(values))
+	for key, value := range values {
+		stored[m.stored(key)] = value
+	}
+	return stored
+}
+
+func (m *Mock) checkCount(keys int) {
+	m.t.Helper()
+	if keys == 0 || keys > engine.MaxList {
+		m.t.Fatalf("inkanstoretest: an expectation takes 1 to %d keys, not %d", engine.MaxList, keys)
+	}
 }
 
 // storedList returns keys as the plugin sends them in one statement.
 func (m *Mock) storedList(keys []string) []string {
 	m.t.Helper()
-	if len(keys) == 0 || len(keys) > dialect.MaxList {
-		m.t.Fatalf("inkanstoretest: an expectation takes 1 to %d keys, not %d", dialect.MaxList, len(keys))
-	}
+	m.checkCount(len(keys))
 	stored := make([]string, len(keys))
 	for i, key := range keys {
 		stored[i] = m.stored(key)

@@ -107,11 +107,7 @@ func Rehearse(raw []byte, dest any) (commit func(), err error) {
 	if dest == nil {
 		return func() {}, nil
 	}
-	target := reflect.ValueOf(dest).Elem()
-	// Like encoding/json, decode into what an interface points to.
-	if target.Kind() == reflect.Interface && target.Elem().Kind() == reflect.Pointer && !target.Elem().IsNil() {
-		target = target.Elem().Elem()
-	}
+	target := target(dest)
 	fresh := reflect.New(target.Type())
 	if err := Decode(raw, fresh.Interface()); err != nil {
 		return nil, err

@@ -1,18 +1,22 @@
 package events
 
 import (
-	"math"
 	"slices"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 )
 
 const (
-	// pollSpans is the most spans in a poll, the open end included. It is a kept shape.
-	pollSpans = 16
-	// maxFresh is how many holes may appear between audits. A poll reads all that
-	// lies between them, and auto_increment_increment makes one for each message.
+	// maxSpans is the most spans in a statement. Beyond that the closest are merged,
+	// and the rows between them are read again.
+	maxSpans = 1024
+	// maxAudit is the most spans in an audit, which may take several statements.
+	maxAudit = 8 * maxSpans
+	// pollHoles is how many holes a poll covers at least, quiet or not.
+	pollHoles = 15
+	// maxFresh is how many holes may appear between audits.
+	// auto_increment_increment makes one for each message.
 	maxFresh = 1024
 	// maxQuiet bounds the holes that are kept although they were found empty.
 	maxQuiet = 1 << 16
@@ -30,7 +34,7 @@ type cursor struct {
 
 // hole is a span of ids that no poll has seen.
 type hole struct {
-	dialect.Span
+	engine.Span
 	found time.Time
 	// quiet is set while the last audit saw no row there, committed or not. An
 	// insert can stall between getting its id and writing its row, so the hole is
@@ -39,10 +43,9 @@ type hole struct {
 }
 
 // spans returns what to poll, and how many ids that were seen before it covers.
-// It covers every hole that is not quiet, and quiet ones as far as there is
-// room. The open end starts at high itself, to notice a table that was reset.
-func (c *cursor) spans() (spans []dialect.Span, seen int64) {
-	room := pollSpans - 1
+// It covers every hole that is not quiet, and quiet ones up to pollHoles.
+func (c *cursor) spans() (spans []engine.Span, seen int64) {
+	room := pollHoles
 	for _, h := range c.holes {
 		if !h.quiet {
 			room--
@@ -57,13 +60,12 @@ func (c *cursor) spans() (spans []dialect.Span, seen int64) {
 		spans = append(spans, h.Span)
 	}
 	slices.Reverse(spans)
-	spans, seen = merge(spans, pollSpans-1)
-	return append(spans, dialect.Span{Lo: c.high, Hi: math.MaxInt64}), seen + 1
+	return merge(spans, maxSpans)
 }
 
 // merge joins the closest of the ordered spans until at most n are left, and
 // returns how many ids it took in by that.
-func merge(spans []dialect.Span, n int) (merged []dialect.Span, extra int64) {
+func merge(spans []engine.Span, n int) (merged []engine.Span, extra int64) {
 	if len(spans) <= n {
 		return spans, 0
 	}
@@ -72,7 +74,7 @@ func merge(spans []dialect.Span, n int) (merged []dialect.Span, extra int64) {
 		gaps[i] = spans[i+1].Lo - spans[i].Hi - 1
 	}
 	widest := slices.Sorted(slices.Values(gaps))[len(gaps)-n] // that is closed
-	merged = []dialect.Span{spans[0]}
+	merged = []engine.Span{spans[0]}
 	for i, gap := range gaps {
 		if gap <= widest {
 			merged[len(merged)-1].Hi, extra = spans[i+1].Hi, extra+gap
@@ -112,7 +114,7 @@ func (c *cursor) see(id, stamp int64, now time.Time) {
 			if len(c.holes) == 0 {
 				c.looked = now
 			}
-			c.holes = append(c.holes, hole{Span: dialect.Span{Lo: c.high + 1, Hi: id - 1}, found: now})
+			c.holes = append(c.holes, hole{Span: engine.Span{Lo: c.high + 1, Hi: id - 1}, found: now})
 			c.fresh++
 		}
 		c.high = id
@@ -130,15 +132,15 @@ func (c *cursor) see(id, stamp int64, now time.Time) {
 
 // auditable returns spans that cover every hole, if an audit is due: each
 // period, and sooner when there are many new holes.
-func (c *cursor) auditable(now time.Time, period time.Duration) []dialect.Span {
+func (c *cursor) auditable(now time.Time, period time.Duration) []engine.Span {
 	if len(c.holes) == 0 || (now.Sub(c.looked) < period && c.fresh <= maxFresh) {
 		return nil
 	}
-	spans := make([]dialect.Span, len(c.holes))
+	spans := make([]engine.Span, len(c.holes))
 	for i, h := range c.holes {
 		spans[i] = h.Span
 	}
-	spans, _ = merge(spans, pollSpans)
+	spans, _ = merge(spans, maxAudit)
 	return spans
 }
 

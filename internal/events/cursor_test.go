@@ -3,6 +3,7 @@ package events
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -10,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 )
 
 const period, keep = 2 * time.Second, time.Minute
@@ -48,8 +49,8 @@ func (m *model) begin(step int64, in insert) {
 }
 
 // read returns the ids in spans that a committed read sees, or else a dirty one.
-func (m *model) read(spans []dialect.Span, dirty bool) (found []int64) {
-	require.LessOrEqual(m.t, len(spans), pollSpans)
+func (m *model) read(spans []engine.Span, dirty bool) (found []int64) {
+	require.LessOrEqual(m.t, len(spans), maxAudit)
 	for _, span := range spans {
 		at, _ := slices.BinarySearch(m.ids, span.Lo)
 		for ; at < len(m.ids) && m.ids[at] <= span.Hi; at++ {
@@ -67,7 +68,8 @@ func (m *model) read(spans []dialect.Span, dirty bool) (found []int64) {
 func (m *model) poll(after time.Duration) {
 	m.now = m.now.Add(after)
 	spans, seen := m.cursor.spans()
-	for _, id := range m.read(spans, false) {
+	seen++
+	for _, id := range m.read(append(spans, engine.Span{Lo: m.cursor.high, Hi: math.MaxInt64}), false) {
 		if !m.cursor.unseen(id) {
 			seen--
 			continue
@@ -141,8 +143,8 @@ func TestUnusedIDsCostBoundedMemory(t *testing.T) {
 }
 
 func TestMergeClosesTheNarrowestGaps(t *testing.T) {
-	span := func(lo, hi int64) dialect.Span { return dialect.Span{Lo: lo, Hi: hi} }
-	merged, extra := merge([]dialect.Span{span(1, 2), span(4, 4), span(100, 101), span(105, 106), span(900, 900)}, 3)
-	require.Equal(t, []dialect.Span{span(1, 4), span(100, 106), span(900, 900)}, merged)
+	span := func(lo, hi int64) engine.Span { return engine.Span{Lo: lo, Hi: hi} }
+	merged, extra := merge([]engine.Span{span(1, 2), span(4, 4), span(100, 101), span(105, 106), span(900, 900)}, 3)
+	require.Equal(t, []engine.Span{span(1, 4), span(100, 106), span(900, 900)}, merged)
 	require.EqualValues(t, 4, extra)
 }

@@ -7,21 +7,21 @@ import (
 	"sync"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/batch"
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/fault"
 	"github.com/inkanstore/inkanstore/internal/group"
 	"github.com/inkanstore/inkanstore/internal/run"
+	"github.com/inkanstore/inkanstore/internal/sched"
 )
 
 // Feed is one messages table.
 type Feed struct {
-	sql       dialect.Events
+	rows      engine.Events
 	table     *run.Table
 	group     *group.Group
 	poll      time.Duration
 	retention time.Duration
-	publishes *batch.Queue[dialect.Message]
+	publishes *sched.Queue[*engine.Message]
 	wake      chan struct{}
 	poller    poller // used by one goroutine at a time
 	sweeper   sweeper
@@ -33,39 +33,28 @@ type Feed struct {
 }
 
 // New returns a Feed that polls at least every poll, and keeps messages for retention.
-func New(g *group.Group, statements dialect.Events, table *run.Table, poll, retention time.Duration) *Feed {
+func New(g *group.Group, rows engine.Events, table *run.Table, poll, retention time.Duration) *Feed {
 	f := &Feed{
-		sql: statements, table: table, group: g,
+		rows: rows, table: table, group: g,
 		// A little early, so that a message is delivered within the interval, not just found.
 		poll: min(poll-poll/16, retention/4), retention: retention,
 		wake: make(chan struct{}, 1), channels: map[string]map[*Subscription]struct{}{},
 	}
 	f.poller.Feed = f
 	f.sweeper.turn = make(chan struct{}, 1)
-	f.publishes = batch.New(g, batch.Config[dialect.Message]{One: f.publishOne, Many: f.publishMany, Write: true, Unkeyed: true})
+	f.publishes = sched.New(g, sched.Config[*engine.Message]{
+		Use: run.WriteBatch, MaxKeys: 64, MaxPerKey: 64, Send: rows.Append, SQL: func(*engine.Message) string { return rows.AppendSQL() },
+	})
 	return f
 }
 
 // Publish appends a message.
-func (f *Feed) Publish(ctx context.Context, c run.Conn, m dialect.Message) error {
+func (f *Feed) Publish(ctx context.Context, c run.Conn, m *engine.Message) error {
+	// All have one key, because all want the same place: the end of the table.
 	err := f.publishes.Do(ctx, c, "", len(m.Body), m)
 	if err == nil && f.wanted(m.Channel) {
 		group.Nudge(f.wake)
 	}
-	return err
-}
-
-func (f *Feed) publishOne(ctx context.Context, c run.Conn, m dialect.Message) error {
-	_, err := c.Exec(ctx, f.sql.Publish(m))
-	return err
-}
-
-func (f *Feed) publishMany(ctx context.Context, c run.Conn, calls [][]dialect.Message) error {
-	messages := make([]dialect.Message, len(calls))
-	for i, call := range calls {
-		messages[i] = call[0]
-	}
-	_, err := c.Exec(ctx, f.sql.Publish(messages...))
 	return err
 }
 

@@ -2,15 +2,13 @@ package events
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/fault"
 	"github.com/inkanstore/inkanstore/internal/group"
-	"github.com/inkanstore/inkanstore/internal/run"
 )
 
 const (
@@ -35,11 +33,6 @@ type poller struct {
 	busy     time.Time // when a message last arrived
 	complete time.Time // when the last poll that reached the end began
 	checked  time.Time // when the table was last checked for a reset
-}
-
-type head struct {
-	id, stamp int64
-	channel   string
 }
 
 func (p *poller) loop() {
@@ -110,32 +103,28 @@ func (p *poller) catchUp(ctx context.Context) error {
 
 // readHeads returns the rows that are new. It is one statement, and so one
 // snapshot: it cannot see a message without those that committed before it.
-func (p *poller) readHeads(ctx context.Context) (heads []head, full bool, err error) {
+func (p *poller) readHeads(ctx context.Context) (heads []engine.Head, full bool, err error) {
 	c := p.table.Background()
 	spans, seen := p.cursor.spans()
-	var read int64
-	var h head
 	anchored, reset := p.cursor.high == 0, false
 	// A stalled poll is given up while there is time for another.
 	ctx, cancel := context.WithTimeout(ctx, min(max(p.retention/4, time.Second), 5*time.Second))
 	defer cancel()
-	err = c.Each(ctx, p.sql.Heads(spans, seen+page), func(rows *sql.Rows) error {
-		read++
-		err := rows.Scan(&h.id, &h.channel, &h.stamp)
-		if h.id == p.cursor.high {
-			anchored, reset = true, h.stamp > p.cursor.latest
-		} else if p.cursor.unseen(h.id) {
-			heads = append(heads, h)
+	// From high itself, to notice a table that was reset.
+	heads, err = p.rows.Heads(ctx, c, spans, p.cursor.high, seen+1+page)
+	full = int64(len(heads)) == seen+1+page
+	heads = slices.DeleteFunc(heads, func(h engine.Head) bool {
+		if h.ID == p.cursor.high {
+			anchored, reset = true, h.Stamp > p.cursor.latest
 		}
-		return err
+		return !p.cursor.unseen(h.ID)
 	})
-	full = read == seen+page
 	if err == nil && !anchored && !full && time.Since(p.checked) >= time.Second {
 		// Usually the row was swept. But a row that is newer than all that were
 		// seen, under an id that was seen, is a reset.
-		var found bool
-		found, err = c.Row(ctx, p.sql.Newest(), &h.id, &h.channel, &h.stamp)
-		reset, p.checked = found && !p.cursor.unseen(h.id) && h.stamp > p.cursor.latest, time.Now()
+		var newest []engine.Head
+		newest, err = p.rows.Newest(ctx, c)
+		reset, p.checked = len(newest) > 0 && !p.cursor.unseen(newest[0].ID) && newest[0].Stamp > p.cursor.latest, time.Now()
 	}
 	if err == nil && reset {
 		p.endAll(errReset)
@@ -147,42 +136,36 @@ func (p *poller) readHeads(ctx context.Context) (heads []head, full bool, err er
 
 // deliver fetches the messages that somebody here wants, and moves the cursor
 // with each, so that a failure on the way repeats and skips nothing.
-func (p *poller) deliver(ctx context.Context, heads []head, now time.Time) error {
+func (p *poller) deliver(ctx context.Context, heads []engine.Head, now time.Time) error {
 	var wanted []int64
 	for _, h := range heads {
-		if p.wanted(h.channel) {
-			wanted = append(wanted, h.id)
+		if p.wanted(h.Channel) {
+			wanted = append(wanted, h.ID)
 		}
 	}
 	// pass moves the cursor up to id. A wanted message that it skips is gone.
 	pass := func(id int64) {
-		for ; len(heads) > 0 && heads[0].id <= id; heads = heads[1:] {
+		for ; len(heads) > 0 && heads[0].ID <= id; heads = heads[1:] {
 			h := heads[0]
-			if _, missed := slices.BinarySearch(wanted, h.id); missed && h.id != id {
-				p.each(h.channel, func(s *Subscription) { s.cancel(errGone) })
+			if _, missed := slices.BinarySearch(wanted, h.ID); missed && h.ID != id {
+				p.each(h.Channel, func(s *Subscription) { s.cancel(errGone) })
 			}
-			p.cursor.see(h.id, h.stamp, now)
+			p.cursor.see(h.ID, h.Stamp, now)
 		}
 	}
-	for ids := range slices.Chunk(wanted, dialect.MaxList) {
+	for ids := range slices.Chunk(wanted, engine.MaxList) {
 		p.busy = now
-		err := p.table.Background().Each(ctx, p.sql.Bodies(ids), func(rows *sql.Rows) error {
-			var id int64
-			var body []byte
-			if err := rows.Scan(&id, &body); err != nil {
-				return err
-			}
-			channel := heads[slices.IndexFunc(heads, func(h head) bool { return h.id == id })].channel
+		err := p.rows.Bodies(ctx, p.table.Background(), ids, func(id int64, body []byte) {
+			channel := heads[slices.IndexFunc(heads, func(h engine.Head) bool { return h.ID == id })].Channel
 			pass(id)
 			p.each(channel, func(s *Subscription) { s.push(body) })
-			return nil
 		})
 		if err != nil {
 			return err
 		}
 	}
 	if len(heads) > 0 {
-		pass(heads[len(heads)-1].id + 1)
+		pass(heads[len(heads)-1].ID + 1)
 	}
 	return nil
 }
@@ -197,25 +180,16 @@ func (p *poller) audit(ctx context.Context) error {
 		return nil
 	}
 	var ids []int64
-	c := p.table.Background()
-	ctx, cancel := c.Bounded(ctx)
-	defer cancel()
-	err := c.Tx(ctx, sql.LevelReadUncommitted, func(c run.Conn) error {
-		var id int64
-		ids = nil
-		return c.Each(ctx, p.sql.IDs(spans), func(rows *sql.Rows) error {
-			err := rows.Scan(&id)
-			if p.cursor.unseen(id) {
-				ids = append(ids, id)
-			}
+	for some := range slices.Chunk(spans, maxSpans) {
+		found, err := p.rows.Pending(ctx, p.table.Background(), some)
+		if err != nil {
 			return err
-		})
-	})
-	if err == nil {
-		if !p.anyWanted() {
-			period = 0 // there is no order to keep yet, so no young hole to go on polling
 		}
-		p.cursor.audited(ids, now, period, max(p.retention, time.Minute))
+		ids = append(ids, slices.DeleteFunc(found, func(id int64) bool { return !p.cursor.unseen(id) })...)
 	}
-	return err
+	if !p.anyWanted() {
+		period = 0 // there is no order to keep yet, so no young hole to go on polling
+	}
+	p.cursor.audited(ids, now, period, max(p.retention, time.Minute))
+	return nil
 }

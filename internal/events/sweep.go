@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
 
@@ -17,14 +17,7 @@ const staleAfter = 24 * time.Hour
 type sweeper struct {
 	turn   chan struct{} // held during a sweep, and guards the rest
 	noted  time.Time
-	blocks []block // what had committed by then
-}
-
-// block is a run of committed ids. The count and checksum show whether a late
-// commit has landed in it since.
-type block struct {
-	dialect.Span
-	count, checksum int64
+	blocks []engine.Block // what had committed by then
 }
 
 // Sweep deletes up to limit messages that are past their retention.
@@ -37,54 +30,32 @@ func (f *Feed) Sweep(ctx context.Context, c run.Conn, limit int64) (deleted int6
 		return 0, ctx.Err()
 	}
 	for ripe := time.Since(s.noted) >= f.retention; ripe && len(s.blocks) > 0; s.blocks = s.blocks[1:] {
-		if deleted+dialect.MaxList > limit {
+		if deleted+engine.MaxList > limit {
 			return deleted, nil
 		}
-		n, err := run.Reap(ctx, c, f.sql.Hold(s.blocks[0].Span), f.deleteIfSame(s.blocks[0]))
-		if deleted += int64(n); err != nil {
+		// A block that has changed is left to the next round.
+		n, err := f.rows.SweepBlock(ctx, c, s.blocks[0])
+		if deleted += n; err != nil {
 			return deleted, err
 		}
 	}
-	for deleted+dialect.MaxList <= limit {
-		stale, err := run.Column[int64](ctx, c, f.sql.Older(f.retention+staleAfter))
-		n := 0
-		if err == nil && len(stale) > 0 {
-			n, err = run.Reap(ctx, c, f.sql.HoldIDs(stale), f.sql.Delete)
-		}
-		if deleted += int64(n); err != nil {
-			return deleted, err
-		}
-		if n < dialect.MaxList {
-			break
-		}
+	stale, err := f.rows.SweepOlder(ctx, c, f.retention+staleAfter, limit-deleted)
+	if deleted += stale; err != nil {
+		return deleted, err
 	}
-	if len(s.blocks) == 0 && deleted+dialect.MaxList <= limit {
+	if len(s.blocks) == 0 && deleted+engine.MaxList <= limit {
 		s.blocks, err = f.note(ctx, c)
 		s.noted = time.Now()
 	}
 	return deleted, err
 }
 
-// deleteIfSame leaves a block that has changed to the next round.
-func (f *Feed) deleteIfSame(b block) func(...int64) dialect.Stmt {
-	return func(ids ...int64) dialect.Stmt {
-		var checksum int64
-		for _, id := range ids {
-			checksum += dialect.Checksum(id)
-		}
-		if int64(len(ids)) != b.count || checksum != b.checksum {
-			return dialect.Stmt{}
-		}
-		return f.sql.Delete(ids...)
-	}
-}
-
-func (f *Feed) note(ctx context.Context, c run.Conn) (blocks []block, err error) {
-	for b := (block{count: dialect.MaxList}); b.count == dialect.MaxList; {
-		if _, err := c.Row(ctx, f.sql.Block(b.Hi), &b.count, &b.Lo, &b.Hi, &b.checksum); err != nil {
+func (f *Feed) note(ctx context.Context, c run.Conn) (blocks []engine.Block, err error) {
+	for b := (engine.Block{Count: engine.MaxList}); b.Count == engine.MaxList; {
+		if b, err = f.rows.Block(ctx, c, b.Hi); err != nil {
 			return blocks, err
 		}
-		if b.count > 0 {
+		if b.Count > 0 {
 			blocks = append(blocks, b)
 		}
 	}

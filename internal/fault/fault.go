@@ -1,8 +1,11 @@
-// Package fault defines the plugin's sentinel errors, sorts driver errors by
-// what they mean for a retry, and removes users' data from them.
+// Package fault defines the plugin's sentinel errors, and the classes into
+// which engines sort their drivers' errors.
 package fault
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // The sentinels, which the root package exports and documents.
 var (
@@ -21,3 +24,6 @@ var (
 	ErrOutcomeUnknown = errors.New("inkanstore: outcome unknown, the write may have been applied")
 	ErrSchema         = errors.New("inkanstore: schema")
 )
+
+// Unknown marks err as having cut off a write that may have been applied.
+func Unknown(err error) error { return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err) }

@@ -3,170 +3,129 @@ package kv
 
 import (
 	"context"
-	"database/sql"
+	"math"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/inkanstore/inkanstore/internal/batch"
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/group"
 	"github.com/inkanstore/inkanstore/internal/run"
+	"github.com/inkanstore/inkanstore/internal/sched"
+)
+
+const (
+	// batchKeys is the most keys in a batch.
+	batchKeys = 64
+	// fewKeys is the most keys of a read that may share a batch.
+	fewKeys = 8
 )
 
 // Store is one key-value table.
 type Store struct {
-	sql        dialect.Store
-	gets       *batch.Queue[*read]
-	sets       *batch.Queue[dialect.Row]
-	adds       *batch.Queue[*attempt]
-	takes      *batch.Queue[*attempt]
-	replaces   *batch.Queue[*attempt]
-	deletes    *batch.Queue[string]
-	increments *batch.Queue[*increment]
+	engine.Store
+	// Large values are read apart from the rest, so that they hold up no other call.
+	reads, largeReads *sched.Queue[*engine.Read]
+	writes            *sched.Queue[*engine.Op]
+	updates           group.Lines[struct{}]
 }
 
-// New returns the Store that runs those statements.
-func New(g *group.Group, statements dialect.Store) *Store {
-	s := &Store{sql: statements}
-	s.gets = batch.New(g, batch.Config[*read]{One: s.getOne, Many: s.getMany})
-	s.sets = batch.New(g, batch.Config[dialect.Row]{One: s.setOne, Many: s.setMany, Write: true})
-	s.adds = batch.New(g, batch.Config[*attempt]{One: s.addOne, Many: s.addMany, Write: true})
-	s.takes = batch.New(g, batch.Config[*attempt]{One: s.takeOne, Many: s.takeMany, Write: true})
-	s.replaces = batch.New(g, batch.Config[*attempt]{One: s.replaceOne, Many: s.replaceMany, Write: true})
-	s.deletes = batch.New(g, batch.Config[string]{One: s.deleteOne, Many: s.deleteMany, Write: true})
-	s.increments = batch.New(g, batch.Config[*increment]{One: s.incrementOne, Many: s.incrementMany, Write: true})
-	return s
-}
-
-// Set writes a row.
-func (s *Store) Set(ctx context.Context, c run.Conn, row dialect.Row) error {
-	return s.sets.Do(ctx, c, row.Key, len(row.Value), row)
-}
-
-func (s *Store) setOne(ctx context.Context, c run.Conn, row dialect.Row) error {
-	_, err := c.Exec(ctx, s.sql.Set(row))
-	return err
-}
-
-// setMany writes only each key's last value: the calls overlap in time, so
-// that is one order in which they could have run.
-func (s *Store) setMany(ctx context.Context, c run.Conn, calls [][]dialect.Row) error {
-	rows, keys := make([]dialect.Row, len(calls)), make([]string, len(calls))
-	for i, same := range calls {
-		rows[i], keys[i] = same[len(same)-1], same[0].Key
+// New returns the Store on an engine's table.
+func New(g *group.Group, table engine.Store) *Store {
+	reader := func(keys, limit int) *sched.Queue[*engine.Read] {
+		return sched.New(g, sched.Config[*engine.Read]{
+			Use: run.ReadBatch, MaxKeys: keys, SQL: table.ReadSQL,
+			Send: func(ctx context.Context, c run.Conn, reads []*engine.Read) error {
+				if len(reads) == 1 {
+					return table.Get(ctx, c, reads, math.MaxInt32)
+				}
+				return table.Get(ctx, c, reads, limit)
+			},
+		})
 	}
-	return s.writeUnheld(ctx, c, keys, s.sql.Set(rows...))
+	return &Store{
+		Store: table, reads: reader(batchKeys, sched.MaxItem), largeReads: reader(4, math.MaxInt32),
+		writes: sched.New(g, sched.Config[*engine.Op]{Use: run.WriteBatch, MaxKeys: batchKeys, SQL: table.WriteSQL, Send: table.Apply}),
+	}
 }
 
-// writeUnheld runs a write for several callers. A write waits for its slowest
-// row, so it first makes sure that no open transaction holds one.
-func (s *Store) writeUnheld(ctx context.Context, c run.Conn, keys []string, write dialect.Stmt) error {
-	if len(keys) > 1 {
-		if _, err := c.Row(ctx, s.sql.Unheld(keys)); err != nil {
+// Read returns the rows of up to MaxList keys.
+func (s *Store) Read(ctx context.Context, c run.Conn, kind engine.ReadKind, keys ...string) ([]engine.Entry, error) {
+	r := &engine.Read{Kind: kind, Keys: keys, Entries: make([]engine.Entry, len(keys))}
+	if len(keys) > fewKeys {
+		return r.Entries, s.reads.Solo(ctx, c, r)
+	}
+	err := s.reads.Do(ctx, c, keys[0], 0, r)
+	if err == nil && kind != engine.TTL && slices.ContainsFunc(r.Entries, func(e engine.Entry) bool { return e.Live() && e.Value == nil }) {
+		err = s.largeReads.Do(ctx, c, keys[0], 0, r)
+	}
+	return r.Entries, err
+}
+
+// Get returns a live key's value, or nil.
+func (s *Store) Get(ctx context.Context, c run.Conn, key string) ([]byte, error) {
+	entries, err := s.Read(ctx, c, engine.Get, key)
+	if err != nil || !entries[0].Live() {
+		return nil, err
+	}
+	return entries[0].Value, nil
+}
+
+// GetAll calls found for each live key.
+func (s *Store) GetAll(ctx context.Context, c run.Conn, keys []string, found func(key string, value []byte)) error {
+	slices.Sort(keys)
+	for some := range slices.Chunk(slices.Compact(keys), engine.MaxList) {
+		entries, err := s.Read(ctx, c, engine.GetMany, some...)
+		if err != nil {
 			return err
 		}
+		for i, entry := range entries {
+			if entry.Live() {
+				found(some[i], entry.Value)
+			}
+		}
 	}
-	_, err := c.Exec(ctx, write)
-	return err
+	return nil
+}
+
+// Write runs an op, and returns its Done.
+func (s *Store) Write(ctx context.Context, c run.Conn, op *engine.Op) (bool, error) {
+	if err := s.writes.Do(ctx, c, op.Key, len(op.Value)+len(op.Old), op); err != nil {
+		return false, err
+	}
+	return op.Done, op.Refusal
 }
 
 // SetAll writes all rows, or none.
-func (s *Store) SetAll(ctx context.Context, c run.Conn, rows []dialect.Row) error {
-	slices.SortFunc(rows, func(a, b dialect.Row) int { return strings.Compare(a.Key, b.Key) })
-	var writes []dialect.Stmt
-	for len(rows) > 0 {
-		n, size := 1, len(rows[0].Value)
-		for ; n < min(len(rows), dialect.MaxList); n++ {
-			if size += len(rows[n].Key) + len(rows[n].Value); size > min(1<<20, c.MaxPacket/2) {
-				break
-			}
-		}
-		writes, rows = append(writes, s.sql.Set(rows[:n]...)), rows[n:]
-	}
-	return execAll(ctx, c, writes)
-}
-
-// execAll runs writes atomically.
-func execAll(ctx context.Context, c run.Conn, writes []dialect.Stmt) error {
-	all := func(c run.Conn) error {
-		for _, write := range writes {
-			if _, err := c.Exec(ctx, write); err != nil {
-				return err
-			}
-		}
+func (s *Store) SetAll(ctx context.Context, c run.Conn, rows []engine.Change) error {
+	if len(rows) == 0 {
 		return nil
 	}
-	if len(writes) <= 1 {
-		return all(c)
-	}
-	return c.Tx(ctx, sql.LevelReadCommitted, all)
+	slices.SortFunc(rows, func(a, b engine.Change) int { return strings.Compare(a.Key, b.Key) })
+	return sched.Alone(ctx, c, run.Solo, func(ctx context.Context, c run.Conn) error { return s.Store.SetAll(ctx, c, rows) })
 }
 
 // Delete removes all keys, or none.
 func (s *Store) Delete(ctx context.Context, c run.Conn, keys []string) error {
-	if len(keys) == 1 && !c.InTx() {
-		return s.deletes.Do(ctx, c, keys[0], 0, keys[0])
+	switch slices.Sort(keys); len(keys) {
+	case 0:
+		return nil
+	case 1:
+		_, err := s.Write(ctx, c, &engine.Op{Kind: engine.Delete, Key: keys[0]})
+		return err
 	}
-	slices.Sort(keys)
-	var writes []dialect.Stmt
-	for some := range slices.Chunk(keys, dialect.MaxList) {
-		if c.InTx() {
-			writes = append(writes, s.sql.Bury("delete", some...))
-		} else {
-			writes = append(writes, s.sql.Delete(some...))
-		}
-	}
-	return execAll(ctx, c, writes)
-}
-
-func (s *Store) deleteOne(ctx context.Context, c run.Conn, key string) error {
-	_, err := c.Exec(ctx, s.sql.Delete(key))
-	return err
-}
-
-func (s *Store) deleteMany(ctx context.Context, c run.Conn, calls [][]string) error {
-	keys := batch.Keys(calls, func(key string) string { return key })
-	return s.writeUnheld(ctx, c, keys, s.sql.Delete(keys...))
+	return sched.Alone(ctx, c, run.Solo, func(ctx context.Context, c run.Conn) error { return s.DeleteAll(ctx, c, keys) })
 }
 
 // Clear removes the keys with from <= k < to, some at a time.
 func (s *Store) Clear(ctx context.Context, c run.Conn, from, to string) error {
 	for {
-		keys, err := run.Column[string](ctx, c, s.sql.Keys(from, to))
-		if err == nil && len(keys) > 0 {
+		keys, err := s.Keys(ctx, c, from, to)
+		if err == nil {
 			err = s.Delete(ctx, c, keys)
 		}
-		if err != nil || len(keys) < dialect.MaxList {
+		if err != nil || len(keys) < engine.MaxList {
 			return err
 		}
-		from = keys[len(keys)-1] + "\x00"
+		from = keys[len(keys)-1]
 	}
-}
-
-// Expire gives a live key a new TTL.
-func (s *Store) Expire(ctx context.Context, c run.Conn, key string, ttl time.Duration) (bool, error) {
-	return s.changeLive(ctx, c, key, s.sql.Expire(key, ttl))
-}
-
-func (s *Store) changeLive(ctx context.Context, c run.Conn, key string, write dialect.Stmt) (bool, error) {
-	if c.InTx() {
-		if _, err := c.Exec(ctx, s.sql.Reserve(key)); err != nil {
-			return false, err
-		}
-	}
-	result, err := c.Exec(ctx, write)
-	return err == nil && result.N > 0, err
-}
-
-// Sweep deletes up to limit expired keys.
-func (s *Store) Sweep(ctx context.Context, c run.Conn, limit int64) (deleted int64, err error) {
-	// A read first, so that an idle sweep takes no lock.
-	more, err := c.Row(ctx, s.sql.AnyExpired(), new(int))
-	for more && deleted+dialect.MaxList <= limit {
-		var n int
-		n, err = run.Reap(ctx, c, s.sql.HoldExpired(), s.sql.Delete)
-		deleted, more = deleted+int64(n), n == dialect.MaxList
-	}
-	return deleted, err
 }

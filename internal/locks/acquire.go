@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/fault"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
@@ -31,39 +31,32 @@ func (m *Manager) Try(ctx context.Context, c run.Conn, req Request) (*Lease, err
 		claimant = 0 // this process's claim is its waiters'
 	}
 	m.mu.Unlock()
-	return m.acquire(ctx, c, req, claimant)
+	return m.acquire(ctx, c, req, claimant, false)
 }
 
-func (m *Manager) acquire(ctx context.Context, c run.Conn, req Request, claimant int64) (*Lease, error) {
+func (m *Manager) acquire(ctx context.Context, c run.Conn, req Request, claimant int64, waits bool) (*Lease, error) {
 	if m.open.Err() != nil {
 		return nil, fault.ErrClosed
 	}
-	bid := dialect.Bid{
-		Name: req.Name, Owner: nonce(), Claimant: claimant, TTL: req.TTL,
+	bid := &engine.LockOp{
+		Kind: engine.Acquire, Name: req.Name, Owner: nonce(), Claimant: claimant, Waits: waits, TTL: req.TTL,
 		Holder: m.holder, Description: req.Description, Metadata: req.Metadata,
 	}
 	if req.MaxHold > 0 {
 		bid.TTL = min(bid.TTL, req.MaxHold)
 	}
 	sent := time.Now()
-	a := &attempt{Bid: bid}
-	var err error
-	if claimant == m.id { // a batch has one claimant
-		err = m.bids.Do(ctx, c, bid.Name, len(bid.Description)+len(bid.Metadata), a)
-	}
-	if claimant != m.id || (err == nil && a.alone) {
-		err = m.bidOne(ctx, c, a)
-	}
-	if errors.Is(err, fault.ErrOutcomeUnknown) && c.Live() {
+	won, err := m.apply(ctx, c, bid)
+	if errors.Is(err, fault.ErrOutcomeUnknown) {
 		m.abandon(bid.Name, bid.Owner)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if a.token == 0 {
+	if !won {
 		return nil, fault.ErrLockTaken
 	}
-	lease := m.newLease(ctx, c, req, bid, a.token, sent)
+	lease := m.newLease(ctx, c, req, bid, sent)
 	if m.open.Err() != nil {
 		_ = lease.Unlock(ctx) // it expires if this fails
 		return nil, fault.ErrClosed

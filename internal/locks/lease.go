@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/fault"
 	"github.com/inkanstore/inkanstore/internal/group"
 	"github.com/inkanstore/inkanstore/internal/run"
@@ -41,8 +41,8 @@ func trust(ttl time.Duration) time.Duration {
 	return ttl - min(ttl/20, 500*time.Millisecond) - time.Millisecond
 }
 
-func (m *Manager) newLease(ctx context.Context, c run.Conn, req Request, bid dialect.Bid, token int64, sent time.Time) *Lease {
-	l := &Lease{m: m, conn: c, name: bid.Name, owner: bid.Owner, token: token, deadline: sent.Add(trust(bid.TTL))}
+func (m *Manager) newLease(ctx context.Context, c run.Conn, req Request, bid *engine.LockOp, sent time.Time) *Lease {
+	l := &Lease{m: m, conn: c, name: bid.Name, owner: bid.Owner, token: bid.Token, deadline: sent.Add(trust(bid.TTL))}
 	if req.MaxHold > 0 {
 		l.limit = sent.Add(req.MaxHold)
 	}
@@ -53,7 +53,7 @@ func (m *Manager) newLease(ctx context.Context, c run.Conn, req Request, bid dia
 	m.mu.Unlock()
 	l.timer = time.AfterFunc(time.Until(l.deadline), func() { l.held() })
 	l.mu.Unlock()
-	if req.Renew && c.Live() {
+	if req.Renew {
 		m.group.Go(func() { l.renew(req.TTL, sent) })
 	}
 	return l
@@ -65,8 +65,27 @@ func (l *Lease) Token() uint64 { return uint64(l.token) } //nolint:gosec // Toke
 // Context ends when the lease does.
 func (l *Lease) Context() context.Context { return leaseContext{l.ctx, l} }
 
-// Bind returns a context that ends with ctx or with the lease. It may be called once.
-func (l *Lease) Bind(ctx context.Context) context.Context {
+// Run calls fn with a context that ends with ctx or with the lease, and then
+// unlock, however fn ends. It may be called once.
+func (l *Lease) Run(ctx context.Context, unlock, fn func(context.Context) error) (err error) {
+	defer func() {
+		failure := unlock(ctx)
+		switch {
+		case !errors.Is(failure, fault.ErrLockLost):
+			// The work was done under the lock, so this is not its failure.
+			l.m.group.Report("unlock", failure)
+		case !errors.Is(err, fault.ErrLockLost):
+			err = errors.Join(err, failure)
+		}
+	}()
+	bound := l.bind(ctx)
+	if l.Context().Err() != nil {
+		return context.Cause(l.Context())
+	}
+	return fn(bound)
+}
+
+func (l *Lease) bind(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancelCause(ctx)
 	l.mu.Lock()
 	l.endBound = cancel
@@ -162,11 +181,11 @@ func (l *Lease) extend(ctx context.Context, c run.Conn, ttl time.Duration) error
 		ttl = max(min(ttl, l.limit.Sub(sent)), time.Millisecond)
 	}
 	l.mu.Unlock()
-	result, err := c.Exec(ctx, l.m.sql.Renew(l.name, l.owner, ttl))
+	held, err := l.m.apply(ctx, c, &engine.LockOp{Kind: engine.Renew, Name: l.name, Owner: l.owner, TTL: ttl})
 	if err != nil {
 		return err
 	}
-	if result.N == 0 {
+	if !held {
 		if l.ctx.Err() == nil { // else it was Unlock that got there first
 			l.lose()
 		}
@@ -190,7 +209,7 @@ func (l *Lease) renew(ttl time.Duration, last time.Time) {
 	ctx, cancel := context.WithCancel(l.m.group.Context())
 	defer cancel()
 	defer context.AfterFunc(l.ctx, cancel)()
-	for pause := ttl/3 - time.Since(last); group.Sleep(ctx, pause, nil); {
+	for pause := l.m.untilRenewal(last, ttl); group.Sleep(ctx, pause, nil); {
 		began := time.Now()
 		// Not cut short by Unlock: that would cost a connection.
 		try, done := context.WithTimeout(l.m.group.Context(), min(ttl/3, 10*time.Second))
@@ -199,10 +218,17 @@ func (l *Lease) renew(ttl time.Duration, last time.Time) {
 		if cause := context.Cause(l.ctx); cause == nil || errors.Is(cause, fault.ErrLockLost) {
 			l.m.group.Report("renew", err)
 		}
-		if pause = ttl/3 - time.Since(began); err != nil {
+		if pause = l.m.untilRenewal(began, ttl); err != nil {
 			pause = min(ttl/20, time.Second)
 		}
 	}
+}
+
+// untilRenewal returns the pause until a third of the TTL after last, or a little
+// less: renewals fall on ticks that all leases with that TTL share, and so are
+// sent together.
+func (m *Manager) untilRenewal(last time.Time, ttl time.Duration) time.Duration {
+	return (last.Sub(m.began) + ttl/3).Truncate(ttl/12) - time.Since(m.began)
 }
 
 // Guard keeps the lock from changing hands until the transaction ends.
@@ -211,7 +237,7 @@ func (l *Lease) Guard(ctx context.Context, tx run.Conn) error {
 	if l.Context().Err() != nil {
 		return fault.ErrLockLost
 	}
-	found, err := tx.Row(ctx, l.m.sql.Guard(l.name, l.token), new(int64))
+	found, err := l.m.Guard(ctx, tx, l.name, l.token)
 	if err == nil && !found {
 		l.lose()
 		return fault.ErrLockLost

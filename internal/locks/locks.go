@@ -6,28 +6,30 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/batch"
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/fault"
 	"github.com/inkanstore/inkanstore/internal/group"
 	"github.com/inkanstore/inkanstore/internal/run"
+	"github.com/inkanstore/inkanstore/internal/sched"
 )
 
 // Manager is one plugin's locks.
 type Manager struct {
-	sql      dialect.Locks
-	table    *run.Table
-	group    *group.Group
-	poll     time.Duration
-	id       int64  // this plugin, in claims to be next
-	holder   string // this process, for people
-	bids     *batch.Queue[*attempt]
-	releases *batch.Queue[*release]
+	engine.Locks
+	table  *run.Table
+	group  *group.Group
+	poll   time.Duration
+	id     int64  // this plugin, in claims to be next
+	holder string // this process, for people
+	began  time.Time
+	// What the plugin does unasked has a queue of its own, so that no call delays a renewal.
+	calls, renewals *sched.Queue[*engine.LockOp]
 	// open ends when new locks are refused: at Shutdown or Close.
 	open   context.Context
 	refuse context.CancelFunc
@@ -42,19 +44,35 @@ type Manager struct {
 }
 
 // New returns a Manager whose waiters poll at least every poll.
-func New(g *group.Group, statements dialect.Locks, table *run.Table, poll time.Duration) *Manager {
+func New(g *group.Group, rows engine.Locks, table *run.Table, poll time.Duration) *Manager {
 	host, _ := os.Hostname() // for display only
 	m := &Manager{
-		sql: statements, table: table, group: g, poll: poll,
+		Locks: rows, table: table, group: g, poll: poll, began: time.Now(),
 		id: nonce(), holder: fmt.Sprintf("%s:%d", host, os.Getpid()),
 		leases: map[*Lease]struct{}{}, lines: map[string]*line{},
 		wake: make(chan struct{}, 1), idle: make(chan struct{}),
 	}
 	m.open, m.refuse = context.WithCancel(g.Context())
-	m.bids = batch.New(g, batch.Config[*attempt]{One: m.bidOne, Many: m.bidMany, Write: true})
-	m.releases = batch.New(g, batch.Config[*release]{One: m.releaseOne, Many: m.releaseMany, Write: true})
+	m.calls = sched.New(g, sched.Config[*engine.LockOp]{Use: run.WriteBatch, MaxKeys: 64, SQL: rows.WriteSQL, Send: rows.Apply})
+	m.renewals = sched.New(g, sched.Config[*engine.LockOp]{Use: run.Renewal, MaxKeys: 128, SQL: rows.WriteSQL, Send: rows.Apply})
 	return m
 }
+
+// apply runs an op, and returns its Done.
+func (m *Manager) apply(ctx context.Context, c run.Conn, op *engine.LockOp) (bool, error) {
+	queue := m.calls
+	if c.Background() {
+		queue = m.renewals
+	}
+	err := queue.Do(ctx, c, op.Name, len(op.Description)+len(op.Metadata), op)
+	if op.Kind == engine.Release && errors.Is(err, fault.ErrClosed) && !errors.Is(err, fault.ErrOutcomeUnknown) && !c.Background() {
+		err = queue.Solo(ctx, c, op) // Unlock outlives the queue
+	}
+	return err == nil && op.Done, err
+}
+
+// Refusing is closed once new locks are refused.
+func (m *Manager) Refusing() <-chan struct{} { return m.open.Done() }
 
 // nonce is a random number above 0.
 func nonce() int64 {

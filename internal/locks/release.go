@@ -5,8 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/batch"
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/fault"
 	"github.com/inkanstore/inkanstore/internal/group"
 	"github.com/inkanstore/inkanstore/internal/run"
@@ -18,12 +17,6 @@ const (
 	minUnlock = time.Second
 	maxUnlock = 10 * time.Second
 )
-
-type release struct {
-	name  string
-	owner int64
-	freed bool
-}
 
 // Unlock frees the lock if this lease still holds it.
 func (l *Lease) Unlock(ctx context.Context) error {
@@ -54,10 +47,8 @@ func (l *Lease) Unlock(ctx context.Context) error {
 		}
 	}
 	if err != nil && held {
-		if l.conn.Live() {
-			l.m.abandon(l.name, l.owner)
-			l.unsure = true
-		}
+		l.m.abandon(l.name, l.owner)
+		l.unsure = true
 		return err
 	}
 	l.m.freed(l.name)
@@ -69,31 +60,7 @@ func (l *Lease) Unlock(ctx context.Context) error {
 }
 
 func (m *Manager) release(ctx context.Context, c run.Conn, name string, owner int64) (freed bool, err error) {
-	r := &release{name: name, owner: owner}
-	if err = m.releases.Do(ctx, c, name, 0, r); errors.Is(err, fault.ErrClosed) && !errors.Is(err, fault.ErrOutcomeUnknown) {
-		err = m.releaseOne(ctx, c, r) // Unlock outlives the queue
-	}
-	return err == nil && r.freed, err
-}
-
-func (m *Manager) releaseOne(ctx context.Context, c run.Conn, r *release) error {
-	result, err := c.Exec(ctx, m.sql.Release(r.name, r.owner))
-	r.freed = err == nil && result.N > 0
-	return err
-}
-
-func (m *Manager) releaseMany(ctx context.Context, c run.Conn, calls [][]*release) error {
-	var all []dialect.Bid
-	for _, same := range calls {
-		for _, r := range same {
-			all, r.freed = append(all, dialect.Bid{Name: r.name, Owner: r.owner}), true
-		}
-	}
-	result, err := c.Exec(ctx, m.sql.ReleaseAll(all))
-	if err == nil && result.N == 0 {
-		return batch.ErrSplit
-	}
-	return err
+	return m.apply(ctx, c, &engine.LockOp{Kind: engine.Release, Name: name, Owner: owner})
 }
 
 // abandon frees, in the background, a lock that this owner may hold without a
@@ -102,13 +69,13 @@ func (m *Manager) releaseMany(ctx context.Context, c run.Conn, calls [][]*releas
 func (m *Manager) abandon(name string, owner int64) {
 	m.group.Go(func() {
 		ctx := m.group.Context()
-		r := &release{name: name, owner: owner}
+		var freed bool
 		var err error
 		for _, pause := range []time.Duration{0, 50 * time.Millisecond, 500 * time.Millisecond, 2 * time.Second, 8 * time.Second} {
 			if !group.Sleep(ctx, pause, nil) {
 				return
 			}
-			if err = m.releaseOne(ctx, m.table.Background(), r); r.freed {
+			if freed, err = m.release(ctx, m.table.Background(), name, owner); freed {
 				m.freed(name)
 				return
 			}

@@ -17,9 +17,12 @@ const minAttempt = time.Second
 
 // line is this process's waiters for one name. Only its head talks to the database.
 type line struct {
-	waiters    list.List
-	since      time.Time // when the head got there
-	lookedFree bool      // at the last poll
+	waiters list.List
+	since   time.Time // when the head got there, or the lock last changed hands
+	// At the last poll:
+	token      int64
+	lookedFree bool
+	behind     time.Duration // how much longer the plugin that is next had waited
 	// claims counts the claims that the poller has written, and cleared is what
 	// that was when an acquisition last wiped the row's. If they differ, this
 	// process may be down as next.
@@ -30,6 +33,8 @@ type line struct {
 type waiter struct {
 	began time.Time
 	try   chan struct{} // tells it that the lock may be free
+	// curious is set if what a holder has done may make its wait needless.
+	curious bool
 }
 
 func (ln *line) head() *waiter { return ln.waiters.Front().Value.(*waiter) } //nolint:forcetypeassert // Nothing else is stored.
@@ -46,7 +51,7 @@ func (m *Manager) Wait(ctx context.Context, c run.Conn, req Request, timeout tim
 		attempts, cancelAttempts = context.WithTimeout(attempts, max(timeout, minAttempt))
 		defer cancelAttempts()
 	}
-	w := &waiter{began: time.Now(), try: make(chan struct{}, 1)}
+	w := &waiter{began: time.Now(), try: make(chan struct{}, 1), curious: req.Needless != nil}
 	ln, place := m.join(req.Name, w)
 	claims, first := 0, true
 	defer func() {
@@ -79,11 +84,8 @@ func (m *Manager) Wait(ctx context.Context, c run.Conn, req Request, timeout tim
 		m.mu.Lock()
 		claims = ln.claims
 		m.mu.Unlock()
-		if lease, err = m.acquire(attempts, c, req, m.id); !errors.Is(err, fault.ErrLockTaken) {
+		if lease, err = m.acquire(attempts, c, req, m.id, true); !errors.Is(err, fault.ErrLockTaken) {
 			return lease, err
-		}
-		if !c.Live() {
-			return nil, fmt.Errorf("%w: %w", fault.ErrTimeout, context.DeadlineExceeded) // no mock frees a lock
 		}
 		if err := waiting.Err(); err != nil {
 			return nil, err
@@ -118,7 +120,7 @@ func (m *Manager) leave(name string, ln *line, place *list.Element, acquired boo
 			withdrawn = m.withdraw(name)
 		}
 	} else if wasHead {
-		if ln.since, ln.lookedFree = time.Now(), false; !acquired {
+		if ln.since, ln.lookedFree, ln.behind = time.Now(), false, 0; !acquired {
 			group.Nudge(ln.head().try)
 		}
 		m.hurry()

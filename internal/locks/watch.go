@@ -2,23 +2,20 @@ package locks
 
 import (
 	"context"
-	"database/sql"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/group"
-	"github.com/inkanstore/inkanstore/internal/run"
 )
 
 const (
-	// The poller pauses for this share of the time that a line's head has waited.
-	// A hand-over is then never slow next to the wait, and a long wait is cheap.
-	pauseShare = 32
+	// Polling slows as a wait goes on. The pause is 1/48 of the time since the lock
+	// last changed hands: 4 ms after 200 ms. A hand-over is then never slow next to
+	// the wait, and a long wait is cheap.
+	pauseShare = 48
 	minPause   = 2 * time.Millisecond
-	// maxWatch keeps a poll under the limits on a statement's parameters.
-	maxWatch = 10_000
 	// maxClaims is small because the server searches a list of them for each row.
 	maxClaims = 128
 )
@@ -34,7 +31,7 @@ func (m *Manager) watch() {
 func (m *Manager) hurry() {
 	if m.polling {
 		group.Nudge(m.wake)
-	} else if m.table.Background().Live() {
+	} else {
 		m.polling = m.group.Go(m.pollLoop)
 	}
 }
@@ -62,39 +59,14 @@ func (m *Manager) pollLoop() {
 func (m *Manager) pause() (pause time.Duration, needed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var newest time.Time
+	pause, now := m.poll, time.Now()
 	for _, ln := range m.lines {
-		if ln.since.After(newest) {
-			newest = ln.since
-		}
+		// Waiters are served in order of arrival. So one that came a second after the
+		// next has about a second to go, and need not look for half of that.
+		pause = min(pause, max(now.Sub(ln.since)/pauseShare, ln.behind/2, minPause))
 	}
 	m.polling = len(m.lines) > 0 || m.withdrawals != nil
-	return min(max(time.Since(newest)/pauseShare, minPause), m.poll), m.polling
-}
-
-type rowState struct {
-	free   bool
-	next   int64
-	waited time.Duration
-}
-
-func (m *Manager) readStates(ctx context.Context, c run.Conn, names []string) (map[string]rowState, error) {
-	states := make(map[string]rowState, len(names))
-	for some := range slices.Chunk(names, maxWatch) {
-		err := c.Each(ctx, m.sql.Watch(some, m.id), func(rows *sql.Rows) error {
-			var name string
-			var state rowState
-			var micros int64
-			err := rows.Scan(&name, &state.free, &state.next, &micros)
-			state.waited = time.Duration(micros) * time.Microsecond
-			states[name] = state
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return states, nil
+	return pause, m.polling
 }
 
 // pollOnce reads every name that is waited for. It wakes the heads whose lock is
@@ -104,10 +76,14 @@ func (m *Manager) pollOnce(ctx context.Context) {
 	names := slices.Collect(maps.Keys(m.lines))
 	m.mu.Unlock()
 	slices.Sort(names)
-	states, err := m.readStates(ctx, m.table.Background(), names)
-	m.group.Report("wait", err)
+	rows := map[string]engine.LockRow{}
+	for some := range slices.Chunk(names, engine.MaxList) {
+		found, err := m.Watch(ctx, m.table.Background(), some)
+		m.group.Report("wait", err)
+		maps.Copy(rows, found)
+	}
 
-	var claims []dialect.Claim
+	var claims []engine.Claim
 	m.mu.Lock()
 	for _, name := range names {
 		ln := m.lines[name]
@@ -116,17 +92,23 @@ func (m *Manager) pollOnce(ctx context.Context) {
 		}
 		// With no row it is free. After an error, the head's own attempt finds out
 		// whether the database is down.
-		state, exists := states[name]
-		if !exists || state.free {
-			group.Nudge(ln.head().try)
+		row, exists := rows[name]
+		head, free, changedHands := ln.head(), row.FreeFor(m.id), ln.token != 0 && ln.token != row.Token
+		if free || (head.curious && (changedHands || !row.Held())) {
+			group.Nudge(head.try)
+		}
+		if ln.token, ln.behind = row.Token, 0; changedHands {
+			ln.since = time.Now()
+		}
+		waited := time.Since(head.began)
+		if row.Next != 0 && row.Next != m.id {
+			ln.behind = row.Waited - waited
 		}
 		// A lock that looks free is worth a claim only if it did so last time too.
-		waited := time.Since(ln.head().began)
-		outranks := state.next == 0 || (state.next != m.id && waited > state.waited+minPause)
-		if exists && outranks && (!state.free || ln.lookedFree) {
-			claims = append(claims, dialect.Claim{Name: name, Waited: waited})
+		if exists && (row.Next == 0 || ln.behind < -minPause) && (!free || ln.lookedFree) {
+			claims = append(claims, engine.Claim{Name: name, Waited: waited})
 		}
-		ln.lookedFree = state.free
+		ln.lookedFree = free
 	}
 	m.mu.Unlock()
 	for some := range slices.Chunk(claims, maxClaims) {
@@ -136,9 +118,9 @@ func (m *Manager) pollOnce(ctx context.Context) {
 
 // claim and sendWithdrawals run on the poller, so that they cannot overtake
 // each other, and so that any number of waiters needs one connection.
-func (m *Manager) claim(ctx context.Context, claims []dialect.Claim) {
+func (m *Manager) claim(ctx context.Context, claims []engine.Claim) {
 	// The grace covers this process's longest pause, and a slow statement.
-	_, err := m.table.Background().Exec(ctx, m.sql.Claim(claims, m.id, 2*m.poll+100*time.Millisecond))
+	err := m.Claim(ctx, m.table.Background(), claims, m.id, 2*m.poll+100*time.Millisecond)
 	m.group.Report("claim", err)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -177,8 +159,7 @@ func (m *Manager) sendWithdrawals(ctx context.Context) {
 		return
 	}
 	defer close(due.sent)
-	for names := range slices.Chunk(due.names, dialect.MaxList) {
-		_, err := m.table.Background().Exec(ctx, m.sql.Withdraw(names, m.id))
-		m.group.Report("claim", err)
+	for names := range slices.Chunk(due.names, engine.MaxList) {
+		m.group.Report("claim", m.Withdraw(ctx, m.table.Background(), names, m.id))
 	}
 }

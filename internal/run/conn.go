@@ -4,89 +4,90 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"time"
 
 	"gorm.io/gorm"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"github.com/inkanstore/inkanstore/internal/fault"
 )
 
-const (
-	// MaxDeadlocks is how often one statement or transaction is tried.
-	MaxDeadlocks = 12
-	// maxBusy is how long to wait for SQLite's writer: twice the drivers' default.
-	maxBusy = 10 * time.Second
-	// maxRereads covers the idle connections that a server's restart leaves dead.
-	maxRereads = 3
-	// backgroundTimeout ends a background statement on a link that went silent.
-	backgroundTimeout = 10 * time.Second
-)
-
-// Conn is where one call's statements go: a pool, or a transaction.
+// Conn is where one call's statements go: a pool, the caller's transaction, or
+// a transaction of the plugin's own.
 type Conn struct {
-	pool   *pool
-	tx     gorm.ConnPool // nil outside a transaction
-	config *gorm.Config  // whose logger and callbacks see statements; nil in the background
-	table  string
-	Limits
+	pool       *pool
+	slot       *slot         // nil if each statement reserves its own
+	tx         gorm.ConnPool // the caller's
+	session    *session
+	config     *gorm.Config // whose logger and callbacks see statements, or nil
+	background bool
+	table      string
+	*Limits
 }
 
-// Limits is what a table and its server can take.
-type Limits struct {
-	// MaxPacket is the largest statement, in bytes.
-	MaxPacket int
-	// ASCII is set if the table's text cannot hold all of Unicode.
-	ASCII bool
-}
-
-// InTx reports whether statements run in a transaction.
+// InTx reports whether statements run in the caller's transaction.
 func (c Conn) InTx() bool { return c.tx != nil }
 
-// Live reports whether there is a real database behind c, and no mock.
-func (c Conn) Live() bool { return c.pool.mode == Live }
+// Background reports whether the plugin does this work unasked.
+func (c Conn) Background() bool { return c.background }
 
-// OneWriter reports whether the database runs one write at a time.
-func (c Conn) OneWriter() bool { return c.pool.engine == dialect.SQLite }
+// Pool is equal for any two Conns on one pool.
+func (c Conn) Pool() *sql.DB { return c.pool.db }
 
-// Result is what a write reports.
-type Result struct {
-	// N is the number that the statement's Reply names.
-	N int64
-	// Declined is set if a RETURNING clause gave no row.
-	Declined bool
+// Traits returns the engine's.
+func (c Conn) Traits() Traits { return c.pool.traits }
+
+// Class sorts an error, which is not nil.
+func (c Conn) Class(err error) fault.Class { return c.pool.dialect.Classify(err) }
+
+// Direct reports whether a write may be a plain statement, which waits for a
+// held row without the limits that Tx sets.
+func (c Conn) Direct() bool { return c.InTx() || (c.slot != nil && c.slot.use == Direct) }
+
+// MayWait reports whether a statement may wait in the server for a held row.
+func (c Conn) MayWait() bool { return c.Direct() || (c.slot != nil && c.slot.use == Patient) }
+
+// Reserve waits for the right to use one connection. Release must follow.
+func (c Conn) Reserve(ctx context.Context, use Use) (_ Conn, err error) {
+	if err = c.CheckNesting(use >= Renewal); err == nil {
+		c.slot, err = c.pool.reserve(ctx, use)
+	}
+	return c, err
 }
 
+// TryReserve is Reserve that does not wait.
+func (c Conn) TryReserve(use Use) (_ Conn, ok bool) {
+	c.slot, _ = c.pool.take(use, false)
+	return c, c.slot != nil
+}
+
+// Release undoes Reserve.
+func (c Conn) Release() { c.slot.release() }
+
+// Result is what a write reports.
+type Result struct{ Affected, InsertID int64 }
+
 // Exec runs a write.
-func (c Conn) Exec(ctx context.Context, st dialect.Stmt) (Result, error) {
-	if len(st.Args) > 0 && c.Live() {
+func (c Conn) Exec(ctx context.Context, st Stmt) (result Result, err error) {
+	if c.session != nil {
+		c.session.wrote = true
+	} else if len(st.Args) > 0 && c.pool.traits.Prepare {
 		st.Args = append([]any{&tripwire{arg: st.Args[0]}}, st.Args[1:]...)
 	}
-	var result Result
-	err := c.run(ctx, st, true, func(ctx context.Context, to target) (int64, error) {
-		result = Result{}
-		if st.Reply == dialect.Returned {
-			n, err := to.each(ctx, st.Args, func(rows *sql.Rows) error { return rows.Scan(&result.N) })
-			result.Declined = n == 0
-			return n, err
-		}
+	err = c.run(ctx, st, Solo, func(ctx context.Context, to target) (int64, error) {
 		reply, err := to.exec(ctx, st.Args)
-		if err != nil {
-			return 0, err
+		if err == nil {
+			result.InsertID, _ = reply.LastInsertId() // not every driver has one
+			result.Affected, err = reply.RowsAffected()
 		}
-		affected, err := reply.RowsAffected()
-		if result.N = affected; err == nil && st.Reply == dialect.InsertID {
-			result.N, err = reply.LastInsertId()
-		}
-		return affected, err
+		return result.Affected, err
 	})
 	return result, err
 }
 
 // Each runs a read, and calls scan for each row.
-func (c Conn) Each(ctx context.Context, st dialect.Stmt, scan func(*sql.Rows) error) error {
-	return c.run(ctx, st, false, func(ctx context.Context, to target) (int64, error) {
+func (c Conn) Each(ctx context.Context, st Stmt, scan func(*sql.Rows) error) error {
+	return c.run(ctx, st, Read, func(ctx context.Context, to target) (int64, error) {
 		n, err := to.each(ctx, st.Args, scan)
-		if err != nil && n > 0 && !c.InTx() {
+		if err != nil && n > 0 && !c.inside() {
 			err = final{err} // running it again would repeat rows
 		}
 		return n, err
@@ -94,7 +95,7 @@ func (c Conn) Each(ctx context.Context, st dialect.Stmt, scan func(*sql.Rows) er
 }
 
 // Row runs a read of at most one row.
-func (c Conn) Row(ctx context.Context, st dialect.Stmt, dest ...any) (found bool, err error) {
+func (c Conn) Row(ctx context.Context, st Stmt, dest ...any) (found bool, err error) {
 	err = c.Each(ctx, st, func(rows *sql.Rows) error {
 		found = true
 		return rows.Scan(dest...)
@@ -103,7 +104,7 @@ func (c Conn) Row(ctx context.Context, st dialect.Stmt, dest ...any) (found bool
 }
 
 // Column runs a read of one column.
-func Column[T any](ctx context.Context, c Conn, st dialect.Stmt) (values []T, err error) {
+func Column[T any](ctx context.Context, c Conn, st Stmt) (values []T, err error) {
 	err = c.Each(ctx, st, func(rows *sql.Rows) error {
 		var value T
 		err := rows.Scan(&value)
@@ -113,9 +114,10 @@ func Column[T any](ctx context.Context, c Conn, st dialect.Stmt) (values []T, er
 	return values, err
 }
 
-// Prepare has the server check a statement, grants included, without running it.
-func (c Conn) Prepare(ctx context.Context, query string) error {
-	return c.run(ctx, dialect.Stmt{SQL: query}, false, func(context.Context, target) (int64, error) { return 0, nil })
+// Prepare has the server check a statement with arguments, grants included,
+// without running it.
+func (c Conn) Prepare(ctx context.Context, st Stmt) error {
+	return c.run(ctx, st, Read, func(context.Context, target) (int64, error) { return 0, nil })
 }
 
 // tripwire is an argument that notes being read, which database/sql does only
@@ -148,21 +150,31 @@ func (f final) Unwrap() error { return f.error }
 // action does a statement's work, and returns the row count for the log.
 type action func(context.Context, target) (int64, error)
 
-func (c Conn) run(ctx context.Context, st dialect.Stmt, write bool, act action) error {
-	if st.SQL == "" || (c.pool.mode == Named && st.Name == "") {
-		return nil
-	}
+func (c Conn) inside() bool { return c.tx != nil || c.session != nil }
+
+func (c Conn) run(ctx context.Context, st Stmt, use Use, act action) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if c.pool.mode == Named {
-		st.SQL = MockSQL(st.Name)
+	if c.config == nil {
+		ctx, cancel := c.Bounded(ctx)
+		defer cancel()
+		_, err := c.attempts(ctx, st, use, act)
+		return err
 	}
-	return c.traced(ctx, st, func(ctx context.Context) (n int64, err error) {
-		err = c.retry(ctx, write, func() error {
-			n, err = c.send(ctx, st, write, act)
-			return c.explain(ctx, err, write && sent(st.Args))
-		})
-		return n, err
+	return c.Traced(ctx, st, func(ctx context.Context, c Conn) (int64, error) { return c.attempts(ctx, st, use, act) })
+}
+
+func (c Conn) attempts(ctx context.Context, st Stmt, use Use, act action) (n int64, err error) {
+	if c.slot == nil && !c.InTx() {
+		if c, err = c.Reserve(ctx, use); err != nil {
+			return 0, err
+		}
+		defer c.Release()
+	}
+	err = c.retry(ctx, func() (again bool, _ error) {
+		n, err = c.send(ctx, st, act)
+		return use == Read, c.explain(ctx, err, use != Read && !c.inside() && sent(st.Args))
 	})
+	return n, err
 }

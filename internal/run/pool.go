@@ -1,50 +1,54 @@
-// Package run is the one place where statements run. It routes them to the
-// primary, keeps them prepared, retries what is safe to retry, scrubs errors,
-// and shows GORM's loggers and tracers the SQL without its arguments.
 package run
 
 import (
 	"context"
 	"database/sql"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
 	"github.com/inkanstore/inkanstore/internal/group"
 )
 
-// Mode says how much of a real database there is behind a pool.
-type Mode int
-
-const (
-	// Live is a real database.
-	Live Mode = iota
-	// Scripted is a mock that expects our SQL. Only what a call asks for is
-	// sent: no start-up checks, nothing batched, nothing in the background.
-	Scripted
-	// Named is Scripted with MockSQL in place of each statement.
-	Named
-)
-
-// MockSQL is what a Named pool sends for a statement. It has no character
-// that a regular expression treats specially, so it suits any query matcher.
-func MockSQL(name string) string { return "inkanstore " + name + ";" }
-
-// pool is one of the app's connection pools, with our statements on it.
+// pool is one of the app's connection pools, with the plugin's share of it.
 type pool struct {
-	db     *sql.DB
-	engine dialect.Engine
-	mode   Mode
-	group  *group.Group
-	// writer queues this process's writes to SQLite, whose own way to wait is
-	// to sleep and try again, which starves some callers.
-	writer chan struct{}
+	*budget
+	db      *sql.DB
+	dialect Dialect
+	traits  Traits
+	group   *group.Group
+	hosts   atomic.Int32 // calls of Host in progress
 
-	mu     sync.Mutex
+	mu     sync.Mutex           // guards all below
 	kept   map[string]*sql.Stmt // nil while being prepared in the background
 	users  int
+	idle   []*session
 	closed bool
 	shedAt time.Time // when the server last had no room for statements
+}
+
+func newPool(db *sql.DB, dialect Dialect, g *group.Group) *pool {
+	traits := dialect.Traits()
+	return &pool{
+		budget: &budget{maxOpen: func() int { return db.Stats().MaxOpenConnections }, oneWriter: traits.OneWriter},
+		db:     db, dialect: dialect, traits: traits, group: g, kept: map[string]*sql.Stmt{}, closed: g.Closed(),
+	}
+}
+
+func (p *pool) reserve(ctx context.Context, use Use) (*slot, error) {
+	held, place := p.take(use, true)
+	if held != nil {
+		return held, nil
+	}
+	return p.wait(ctx, use, place)
+}
+
+// steady returns the context for a statement that has its connection.
+func (p *pool) steady(ctx context.Context) context.Context {
+	if p.traits.Embedded {
+		return context.WithoutCancel(ctx)
+	}
+	return ctx
 }
 
 // borrow returns the kept statement for query, or nil. Unless it is nil, the
@@ -71,6 +75,7 @@ func (p *pool) shed() {
 	p.mu.Lock()
 	p.shedAt = time.Now()
 	p.unlockAndTidy()
+	p.closeIdle()
 }
 
 func (p *pool) giveBack() {
@@ -91,7 +96,7 @@ func (p *pool) keep(ctx context.Context, query string) error {
 	}
 	p.mu.Unlock()
 	if stmt != nil {
-		discard(map[string]*sql.Stmt{query: stmt})
+		closeAll(map[string]*sql.Stmt{query: stmt})
 	}
 	return nil
 }
@@ -101,12 +106,18 @@ func (p *pool) keep(ctx context.Context, query string) error {
 func (p *pool) keepLater(query string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if _, begun := p.kept[query]; begun || p.mode != Live {
+	if _, begun := p.kept[query]; begun {
 		return
 	}
 	p.kept[query] = nil
 	p.group.Go(func() {
-		if p.keep(p.group.Context(), query) != nil {
+		held, err := p.reserve(p.group.Context(), Read)
+		if err == nil {
+			p.makeRoom()
+			err = p.keep(p.group.Context(), query)
+			held.release()
+		}
+		if err != nil {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			if p.kept[query] == nil {
@@ -121,6 +132,14 @@ func (p *pool) close() {
 	p.mu.Lock()
 	p.closed = true
 	p.unlockAndTidy()
+	p.closeIdle()
+}
+
+func (p *pool) closeIdle() {
+	all := func(*session) bool { return true }
+	for s := p.takeIdle(all); s != nil; s = p.takeIdle(all) {
+		p.closeSession(s)
+	}
 }
 
 func (p *pool) unlockAndTidy() {
@@ -130,13 +149,13 @@ func (p *pool) unlockAndTidy() {
 	}
 	p.mu.Unlock()
 	if len(unused) > 0 {
-		group.Sleep(context.Background(), 100*time.Millisecond, discard(unused))
+		group.Sleep(context.Background(), 100*time.Millisecond, closeAll(unused))
 	}
 }
 
-// discard closes statements on a goroutine of its own. Closing waits for each
+// closeAll closes statements on a goroutine of its own. Closing waits for each
 // connection that the statement was prepared on, whatever the app runs there.
-func discard(stmts map[string]*sql.Stmt) <-chan struct{} {
+func closeAll(stmts map[string]*sql.Stmt) <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

@@ -2,32 +2,41 @@ package run
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
 	"github.com/inkanstore/inkanstore/internal/fault"
 	"github.com/inkanstore/inkanstore/internal/group"
 )
 
-// explain turns a driver's error into ours.
-func (c Conn) explain(ctx context.Context, err error, wrote bool) error {
+const (
+	// MaxConflicts is how often one statement or transaction is tried.
+	MaxConflicts = 12
+	// maxBusy is how long to wait for a database's one writer.
+	maxBusy = 10 * time.Second
+	// maxResends covers the idle connections that a server's restart leaves dead.
+	maxResends = 3
+)
+
+// explain turns a driver's error into ours. Commits says that the statement
+// would have committed a write.
+func (c Conn) explain(ctx context.Context, err error, commits bool) error {
 	if err == nil {
 		return nil
 	}
 	_, isFinal := err.(final) //nolint:errorlint // Each wraps last.
-	err = fault.Scrub(err)
-	class := fault.Classify(err)
+	err = c.pool.dialect.Scrub(err)
+	class := c.Class(err)
 	if ended := ctx.Err(); ended != nil && !class.Answered() && !errors.Is(err, ended) {
 		// Drivers and mocks have words of their own for a context that ended.
 		err, class = fmt.Errorf("%w (%w)", ended, err), fault.Broken
 	}
-	// Cancelling only closes the socket, so MySQL may still commit. Inside a
-	// transaction the closed socket rolls it back.
-	if wrote && class == fault.Broken && !c.InTx() && c.pool.engine == dialect.MySQL {
-		return Unknown(err)
+	// Cancelling only closes the socket, so the server may still commit.
+	if commits && class == fault.Broken && !c.pool.traits.Embedded {
+		return fault.Unknown(err)
 	}
 	if isFinal {
 		return final{err}
@@ -35,36 +44,34 @@ func (c Conn) explain(ctx context.Context, err error, wrote bool) error {
 	return err
 }
 
-// Unknown marks err as having cut off a write that may have been applied.
-func Unknown(err error) error { return fmt.Errorf("%w: %w", fault.ErrOutcomeUnknown, err) }
-
-// retry runs try again for as long as that is safe and may help. In a
-// transaction it hardly ever is, because a deadlock has rolled all of it back.
-func (c Conn) retry(ctx context.Context, write bool, try func() error) error {
+// retry runs try again for as long as that is safe and may help. Try says
+// whether it may be sent again after a broken connection. In a transaction hardly
+// anything may, because a deadlock has rolled all of it back.
+func (c Conn) retry(ctx context.Context, try func() (resend bool, err error)) error {
 	var began time.Time
-	if c.pool.engine == dialect.SQLite {
-		began = time.Now()
-	}
 	for attempt := 1; ; attempt++ {
-		err := try()
+		resend, err := try()
 		if err == nil || errors.As(err, new(final)) {
 			return err
 		}
-		again, class := false, fault.Classify(err)
-		if c.InTx() && class != fault.TableBusy {
+		again, class := false, c.Class(err)
+		if c.inside() && class != fault.TableBusy {
 			return err
+		}
+		if attempt == 1 {
+			began = time.Now()
 		}
 		switch class {
 		case fault.Crowded:
 			c.pool.shed()
 			fallthrough
-		case fault.Deadlock:
-			again = attempt < MaxDeadlocks
+		case fault.Conflict:
+			again = attempt < MaxConflicts
 		case fault.Busy, fault.TableBusy:
 			again = time.Since(began) < maxBusy
-		case fault.Broken:
-			again = !write && attempt <= maxRereads && ctx.Err() == nil && c.Live()
 		default:
+			lost := class == fault.Broken || errors.Is(err, driver.ErrBadConn)
+			again = lost && resend && attempt <= maxResends && ctx.Err() == nil && !c.pool.traits.OneConnection
 		}
 		if !again {
 			return err

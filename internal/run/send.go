@@ -5,8 +5,6 @@ import (
 	"database/sql"
 
 	"gorm.io/gorm"
-
-	"github.com/inkanstore/inkanstore/internal/dialect"
 )
 
 // target is a statement that lacks only its arguments: either prepared, or
@@ -45,57 +43,40 @@ func (t target) each(ctx context.Context, args []any, scan func(*sql.Rows) error
 }
 
 // send makes one attempt at a statement.
-func (c Conn) send(ctx context.Context, st dialect.Stmt, write bool, act action) (n int64, err error) {
-	conn := c.tx
-	if conn == nil {
-		conn = c.pool.db
-	}
-	switch {
-	case c.pool.mode == Named:
-		return act(ctx, target{conn: conn, query: st.SQL})
-	case c.pool.engine == dialect.MySQL:
-		return c.sendPrepared(ctx, conn, st, act)
-	case c.InTx():
-		return act(context.WithoutCancel(ctx), target{conn: conn, query: st.SQL})
-	}
-	err = c.pool.onSQLite(ctx, write, func(ctx context.Context, conn *sql.Conn) error {
-		n, err = act(ctx, target{conn: conn, query: st.SQL})
-		return err
-	})
-	return n, err
-}
-
-// sendPrepared always prepares, because with interpolateParams the driver would
-// otherwise write the arguments into the SQL.
-func (c Conn) sendPrepared(ctx context.Context, conn gorm.ConnPool, st dialect.Stmt, act action) (int64, error) {
-	tx, isTx := conn.(*sql.Tx)
-	if st.Keep && (isTx || !c.InTx()) {
-		stmt, keeping := c.pool.borrow(st.SQL)
-		if stmt == nil && keeping && isTx {
-			c.pool.keepLater(st.SQL)
-		} else if stmt == nil && keeping {
-			if err := c.pool.keep(ctx, st.SQL); err != nil {
+func (c Conn) send(ctx context.Context, st Stmt, act action) (int64, error) {
+	p, conn := c.pool, c.tx
+	prepare := p.traits.Prepare && len(st.Args) > 0
+	if s := c.session; s != nil {
+		s.statements++
+		if conn = s.conn; prepare {
+			stmt, err := s.prepare(ctx, st)
+			if err != nil {
 				return 0, err
-			}
-			stmt, _ = c.pool.borrow(st.SQL)
-		}
-		if stmt != nil {
-			defer c.pool.giveBack()
-			if isTx {
-				stmt = tx.StmtContext(ctx, stmt)
-				defer stmt.Close()
 			}
 			return act(ctx, target{stmt: stmt})
 		}
+	} else if conn == nil {
+		p.makeRoom()
 	}
-	if !c.InTx() {
-		// Pinned, or the statement might be prepared again on another connection.
-		pinned, err := c.pool.db.Conn(ctx)
+	if prepare && st.Keep {
+		if stmt, giveBack, err := c.kept(ctx, st.SQL); err != nil {
+			return 0, err
+		} else if stmt != nil {
+			defer giveBack()
+			return act(ctx, target{stmt: stmt})
+		}
+	}
+	if conn == nil {
+		// Pinned, or a statement might be prepared again on another connection.
+		pinned, err := p.db.Conn(ctx)
 		if err != nil {
 			return 0, err
 		}
 		defer pinned.Close()
 		conn = pinned
+	}
+	if !prepare {
+		return act(p.steady(ctx), target{conn: conn, query: st.SQL})
 	}
 	stmt, err := conn.PrepareContext(ctx, st.SQL)
 	if err != nil {
@@ -103,4 +84,27 @@ func (c Conn) sendPrepared(ctx context.Context, conn gorm.ConnPool, st dialect.S
 	}
 	defer stmt.Close()
 	return act(ctx, target{stmt: stmt})
+}
+
+// kept returns the statement that the pool keeps prepared, or else nil.
+func (c Conn) kept(ctx context.Context, query string) (_ *sql.Stmt, giveBack func(), _ error) {
+	p := c.pool
+	tx, plainTx := c.tx.(*sql.Tx)
+	if c.InTx() && !plainTx {
+		return nil, nil, nil
+	}
+	stmt, keeping := p.borrow(query)
+	if stmt == nil && keeping && plainTx {
+		p.keepLater(query)
+	} else if stmt == nil && keeping {
+		if err := p.keep(ctx, query); err != nil {
+			return nil, nil, err
+		}
+		stmt, _ = p.borrow(query)
+	}
+	if stmt == nil || !plainTx {
+		return stmt, p.giveBack, nil
+	}
+	stmt = tx.StmtContext(ctx, stmt)
+	return stmt, func() { _ = stmt.Close(); p.giveBack() }, nil
 }

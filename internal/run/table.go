@@ -35,13 +35,12 @@ func (r *Router) Table(name string, setUp func(context.Context, Conn) (Limits, e
 // table's primary.
 func (t *Table) Conn(ctx context.Context, db *gorm.DB) (Conn, error) {
 	c, err := t.Primary(ctx, db.Config)
-	if err != nil || !InTx(db) {
+	if err != nil {
 		return c, err
 	}
 	in := c
-	in.tx = unwrap(db.Statement.ConnPool)
-	if tx, ok := in.tx.(*sql.Tx); ok && tx == nil {
-		return in, fmt.Errorf("inkanstore: the transaction failed to begin: %w", gorm.ErrInvalidTransaction)
+	if in.tx, err = transaction(db); in.tx == nil {
+		return c, err
 	}
 	parent, _ := (&gorm.DB{Config: db.Config, Statement: &gorm.Statement{ConnPool: in.tx}}).DB()
 	if parent == c.pool.db || parent == nil { // nil is a kind of transaction that does not tell
@@ -74,10 +73,27 @@ func (t *Table) Primary(ctx context.Context, config *gorm.Config) (Conn, error) 
 // should not see. Primary must have succeeded before.
 func (t *Table) Background() Conn {
 	c := *t.last.Load()
+	c.background = true
 	if t.router.background != nil {
 		c.pool = t.router.pool(t.router.background)
 	}
 	return c
+}
+
+// CheckHandle refuses a handle that dbresolver.Use points at another database
+// than the table's. Its calls would otherwise reach another tenant's keys.
+func (t *Table) CheckHandle(db *gorm.DB) error {
+	const using = "gorm:db_resolver:using"
+	choice, chosen := db.Statement.Clauses[using]
+	if !chosen {
+		return nil
+	}
+	picked, err := t.router.root.Table(t.name).Clauses(choice.Expression, dbresolver.Write).DB()
+	if home, _ := t.resolve(); err == nil && picked != home {
+		return fmt.Errorf("inkanstore: dbresolver.Use points this handle away from the database of table %s; "+
+			"give each tenant a Namespace, or a *gorm.DB and a plugin of its own", t.name)
+	}
+	return err
 }
 
 func (t *Table) resolve() (*sql.DB, error) {
@@ -102,13 +118,14 @@ func (t *Table) open(ctx context.Context, db *sql.DB) (*Conn, error) {
 	if _, ok := t.ready.Load(db); ok {
 		return t.open(ctx, db)
 	}
-	c := &Conn{pool: t.router.pool(db), table: t.name}
-	var err error
-	if c.Limits, err = t.setUp(ctx, *c); err != nil {
+	c := &Conn{pool: t.router.pool(db), table: t.name, Limits: new(Limits)}
+	limits, err := t.setUp(ctx, *c)
+	if err != nil {
 		return nil, err
 	}
-	if extra := t.router.background; extra != nil && extra != db && c.Live() {
-		other := Conn{pool: t.router.pool(extra), table: t.name}
+	c.Limits = &limits
+	if extra := t.router.background; extra != nil && extra != db {
+		other := Conn{pool: t.router.pool(extra), table: t.name, Limits: c.Limits}
 		if err = t.checkSame(ctx, other, *c, "the background pool is on another database"); err == nil {
 			_, err = t.setUp(ctx, other)
 		}
@@ -124,13 +141,14 @@ func (t *Table) open(ctx context.Context, db *sql.DB) (*Conn, error) {
 // may well do, so the servers are asked, once.
 func (t *Table) checkSame(ctx context.Context, other, home Conn, problem string) error {
 	pair := [2]*sql.DB{other.pool.db, home.pool.db}
-	if _, ok := t.same.Load(pair); ok || !home.Live() {
+	query := t.router.dialect.Identity()
+	if _, ok := t.same.Load(pair); ok || query == "" {
 		return nil
 	}
 	var identities [2]string
 	for i, c := range []Conn{other, home} {
 		c.config = nil
-		if _, err := c.Row(ctx, t.router.engine.Identity(), &identities[i]); err != nil {
+		if _, err := c.Row(ctx, SQL(query), &identities[i]); err != nil {
 			return err
 		}
 	}

@@ -4,27 +4,35 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"time"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
 	"github.com/inkanstore/inkanstore/internal/fault"
 )
 
-// traced runs do inside GORM's callbacks for raw SQL. They get the statement
-// without its arguments, so no logger or tracer can record any.
-func (c Conn) traced(ctx context.Context, st dialect.Stmt, do func(context.Context) (int64, error)) error {
+// backgroundTimeout ends a background statement on a link that went silent.
+const backgroundTimeout = 10 * time.Second
+
+// Traced runs do inside GORM's callbacks for raw SQL, on this goroutine. They
+// get the statement without its arguments, so no logger or tracer can record
+// any. They do not see what is sent through the Conn that do is given. Do
+// returns the row count for the log.
+func (c Conn) Traced(ctx context.Context, st Stmt, do func(context.Context, Conn) (int64, error)) error {
 	ctx, cancel := c.Bounded(ctx)
 	defer cancel()
-	if c.config == nil {
-		_, err := do(ctx)
+	config := c.config
+	if c.config = nil; config == nil {
+		_, err := do(ctx, c)
 		return err
 	}
-	stand := &standIn{do: do, probe: st.Probe}
-	// Built by hand, so that nothing of the caller's handle but its settings applies.
-	db := &gorm.DB{Config: c.config}
-	db.Statement = &gorm.Statement{DB: db, ConnPool: stand, Context: ctx, Table: c.table, Clauses: map[string]clause.Clause{}}
+	// One allocation, and built by hand, so that nothing of the caller's handle
+	// but its settings applies.
+	stand := &standIn{conn: c, do: do, quiet: st.Quiet}
+	db := &stand.db
+	db.Config, db.Statement = config, &stand.statement
+	stand.statement = gorm.Statement{DB: db, ConnPool: stand, Context: ctx, Table: c.table, Clauses: map[string]clause.Clause{}}
 	db.Statement.SQL.WriteString(st.SQL)
 	db.Callback().Raw().Execute(db)
 	if !stand.ran && db.Error == nil {
@@ -38,9 +46,11 @@ func (c Conn) traced(ctx context.Context, st dialect.Stmt, do func(context.Conte
 // Bounded gives ctx a deadline if it has none: ours in the background, and else
 // GORM's DefaultContextTimeout. GORM would apply that too, but leaves the timer running.
 func (c Conn) Bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	limit := backgroundTimeout
+	var limit time.Duration
 	if c.config != nil {
 		limit = c.config.DefaultContextTimeout
+	} else if c.background {
+		limit = backgroundTimeout
 	}
 	if limit > 0 {
 		if _, ok := ctx.Deadline(); !ok {
@@ -56,18 +66,23 @@ type standIn struct {
 	gorm.ConnPool // raw statements call only ExecContext
 	gorm.TxCommitter
 
-	do    func(context.Context) (int64, error)
-	probe bool
-	ran   bool
-	err   error
+	db        gorm.DB
+	statement gorm.Statement
+	conn      Conn
+	do        func(context.Context, Conn) (int64, error)
+	quiet     bool
+	ran       bool
+	err       error
 }
 
 func (s *standIn) ExecContext(ctx context.Context, _ string, _ ...any) (sql.Result, error) {
 	var n int64
-	n, s.err = s.do(ctx)
+	n, s.err = s.do(ctx, s.conn)
 	s.ran = true
-	if s.err != nil && s.probe {
-		if class := fault.Classify(s.err); class == fault.RowLocked || class == fault.Duplicate || class == fault.BadNumber {
+	if s.err != nil {
+		// In a session the plugin deals with a held row and a lost race itself.
+		class := s.conn.Class(s.err)
+		if (s.quiet && class.Answered()) || (s.conn.session != nil && (class == fault.Held || class == fault.Conflict)) {
 			return driver.RowsAffected(0), nil
 		}
 	}

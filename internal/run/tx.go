@@ -3,97 +3,98 @@ package run
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
+	"time"
 
-	"github.com/inkanstore/inkanstore/internal/dialect"
+	"gorm.io/gorm"
+	"gorm.io/plugin/dbresolver"
+
 	"github.com/inkanstore/inkanstore/internal/fault"
 )
 
-// Tx runs fn in a transaction, again after a deadlock, or else in the one that
-// c is in. It costs several round trips. At READ UNCOMMITTED fn may only read.
-func (c Conn) Tx(ctx context.Context, level sql.IsolationLevel, fn func(Conn) error) error {
-	onSQLite := c.pool.engine == dialect.SQLite
-	if c.InTx() || c.pool.mode == Named || (onSQLite && level == sql.LevelReadUncommitted) {
-		return fn(c)
+// Tx runs fn in the transaction that c is in. Outside any, it runs fn in one of
+// the plugin's own, and again if that loses a race.
+func (c Conn) Tx(ctx context.Context, script *Script, fn func(context.Context, Conn) error) (err error) {
+	if c.inside() {
+		return fn(ctx, c)
 	}
 	ctx, cancel := c.Bounded(ctx)
 	defer cancel()
-	return c.retry(ctx, true, func() error {
-		return c.pool.pinned(ctx, true, func(ctx context.Context, conn *sql.Conn) error { return c.transact(ctx, conn, level, fn) })
-	})
-}
-
-// Reap deletes the rows that hold selects and locks, in one transaction. At
-// READ COMMITTED that locks no gaps, and hold skips what others have locked, so
-// a sweep neither waits for other calls nor deadlocks with them. If remove
-// returns no SQL, the rows stay.
-func Reap[K any](ctx context.Context, c Conn, hold dialect.Stmt, remove func(...K) dialect.Stmt) (deleted int, err error) {
-	err = c.Tx(ctx, sql.LevelReadCommitted, func(c Conn) error {
-		deleted = 0
-		held, err := Column[K](ctx, c, hold)
-		if err != nil || len(held) == 0 {
+	if c.slot == nil {
+		if c, err = c.Reserve(ctx, Solo); err != nil {
 			return err
 		}
-		result, err := c.Exec(ctx, remove(held...))
-		deleted = int(result.N)
-		return err
-	})
-	if err != nil {
-		return 0, err
+		defer c.Release()
 	}
-	return deleted, nil
+	return c.retry(ctx, func() (resend bool, _ error) {
+		s, err := c.pool.openSession(ctx, script)
+		if err != nil {
+			return true, c.explain(ctx, err, false)
+		}
+		return c.transact(ctx, s, fn)
+	})
 }
 
 // transact sends BEGIN and COMMIT as statements, because sql.Tx's take no context.
-func (c Conn) transact(ctx context.Context, conn *sql.Conn, level sql.IsolationLevel, fn func(Conn) error) error {
-	exec := func(queries ...string) (err error) {
-		for i := 0; i < len(queries) && err == nil; i++ {
-			_, err = conn.ExecContext(ctx, queries[i])
-		}
+func (c Conn) transact(ctx context.Context, s *session, fn func(context.Context, Conn) error) (resend bool, err error) {
+	p := c.pool
+	exec := func(query string) error {
+		_, err := s.conn.ExecContext(p.steady(ctx), query)
 		return err
 	}
-	before, after := c.pool.engine.Begin(level)
-	tidy := append([]string{"ROLLBACK"}, after...)
+	kept := func() bool { return true }
+	if s.script.Abandon > 0 {
+		kept = time.AfterFunc(s.script.Abandon, func() { p.discard(s); c.Release() }).Stop
+	}
+	committed := false
 	defer func() {
-		// On SQLite this only fails if there was nothing to roll back.
-		if exec(tidy...) != nil && c.pool.engine == dialect.MySQL {
-			_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // closes it, which rolls back
+		switch {
+		// In an embedded database this only fails if there was nothing to roll back.
+		case !kept() || (!committed && exec("ROLLBACK") != nil && !p.traits.Embedded):
+			p.discard(s)
+		default:
+			p.putBack(s)
 		}
 	}()
-	if err := exec(before...); err != nil {
-		return c.explain(ctx, err, false)
+	s.statements, s.wrote, c.session = 0, false, s
+	if s.script.Begin != "" {
+		err = c.explain(ctx, exec(s.script.Begin), false)
 	}
-	inside := c
-	inside.tx = conn
-	if err := fn(inside); err != nil {
-		return err
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	err := exec("COMMIT")
 	if err == nil {
-		tidy = after
+		err = fn(ctx, c)
 	}
-	return c.explain(ctx, err, level != sql.LevelReadUncommitted)
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		// If the first statement failed, the connection may have died while it was idle.
+		return s.statements <= 1, err
+	}
+	err = exec("COMMIT")
+	committed = err == nil
+	return false, c.explain(ctx, err, s.wrote)
 }
 
-// Finish runs fn, then commits tx, which was begun with ctx. It rolls back if
-// fn ends in any other way than by returning nil.
-func Finish(ctx context.Context, tx interface {
-	Commit() error
-	Rollback() error
-}, fn func() error,
-) error {
-	committing := false
+// AppTx runs fn in a transaction of the app's on its primary, with the handle's
+// settings and none of its conditions. It rolls back if fn ends in any other way
+// than by returning nil.
+func (r *Router) AppTx(ctx context.Context, handle *gorm.DB, fn func(*gorm.DB) error) error {
+	if r.dialect.Traits().OneConnection {
+		ctx = context.WithoutCancel(ctx) // database/sql discards a cancelled transaction's connection
+	}
+	db := handle.Session(&gorm.Session{NewDB: true, Context: ctx})
+	db.Error = nil
+	if db = db.Clauses(dbresolver.Write).Session(&gorm.Session{NewDB: true}).Begin(); db.Error != nil {
+		return db.Error
+	}
+	tx, committing := db.Statement.ConnPool.(gorm.TxCommitter), false //nolint:forcetypeassert // Begin succeeded.
 	defer func() {
 		if !committing {
 			_ = until(ctx, tx.Rollback) // the server rolls back a broken connection itself
 		}
 	}()
-	if err := fn(); err != nil {
+	if err := fn(db); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil {
@@ -104,8 +105,8 @@ func Finish(ctx context.Context, tx interface {
 	if err == nil {
 		return nil
 	}
-	if err = fault.Scrub(err); fault.Classify(err) == fault.Broken {
-		return Unknown(err)
+	if err = r.dialect.Scrub(err); r.dialect.Classify(err) == fault.Broken {
+		return fault.Unknown(err)
 	}
 	if ctx.Err() != nil && errors.Is(err, sql.ErrTxDone) {
 		return fmt.Errorf("%w (%w)", ctx.Err(), err)

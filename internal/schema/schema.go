@@ -1,5 +1,5 @@
-// Package schema reads table definitions off the GORM models, writes their
-// DDL, and checks a database against them.
+// Package schema reads table definitions off the GORM models, and checks what
+// an engine has found in a database against them.
 package schema
 
 import (
@@ -9,8 +9,6 @@ import (
 	"sync"
 
 	gormschema "gorm.io/gorm/schema"
-
-	"github.com/inkanstore/inkanstore/internal/dialect"
 )
 
 // The GORM data types of the models' own field types.
@@ -20,82 +18,49 @@ const (
 	Time = "inkan_time"
 )
 
-// Type returns the column type for a model's field. These are also what GORM's
-// own migrator arrives at.
-func Type(e dialect.Engine, field *gormschema.Field) string {
-	switch field.GORMDataType {
-	case Key:
-		// SQLite would store "12" in a varbinary as a number.
-		return e.Pick("varbinary(255)", "text")
-	case Text:
-		return e.Pick("longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin", "text")
-	case Time:
-		// SQLite's drivers would shift a datetime into their own time zone.
-		return e.Pick("datetime(3)", "text")
-	case gormschema.Uint:
-		return e.Pick("bigint unsigned", "integer")
-	default:
-		return e.Pick("bigint", "integer")
-	}
-}
-
 // Table is a model under the name that its table has.
 type Table struct {
-	engine  dialect.Engine
-	name    string
-	renamed bool
-	fields  []*gormschema.Field
-	primary *gormschema.Field
-	indexes []index
+	Name string
+	// Renamed is set if that is not the model's own.
+	Renamed bool
+	Fields  []*gormschema.Field
+	Primary *gormschema.Field
+	Indexes []Index
 }
 
-type index struct {
-	name    string
-	unique  bool
-	columns []string
+// Index is an index other than the primary key.
+type Index struct {
+	Name    string
+	Unique  bool
+	Columns []string
 }
 
 // Parse reads a model.
-func Parse(e dialect.Engine, name string, model any) (*Table, error) {
+func Parse(name string, model any) (*Table, error) {
 	parsed, err := gormschema.Parse(model, &sync.Map{}, gormschema.NamingStrategy{})
 	if err != nil {
 		return nil, fmt.Errorf("inkanstore: reading model %T: %w", model, err)
 	}
-	t := &Table{engine: e, name: name, renamed: name != parsed.Table, fields: parsed.Fields, primary: parsed.PrimaryFields[0]}
+	t := &Table{Name: name, Renamed: name != parsed.Table, Fields: parsed.Fields, Primary: parsed.PrimaryFields[0]}
 	for _, found := range parsed.ParseIndexes() {
-		ix := index{name: found.Name, unique: found.Class == "UNIQUE"}
+		ix := Index{Name: found.Name, Unique: found.Class == "UNIQUE"}
 		for _, part := range found.Fields {
-			ix.columns = append(ix.columns, part.DBName)
+			ix.Columns = append(ix.Columns, part.DBName)
 		}
-		t.indexes = append(t.indexes, ix)
+		t.Indexes = append(t.Indexes, ix)
 	}
-	slices.SortFunc(t.indexes, func(a, b index) int { return strings.Compare(a.name, b.name) })
+	slices.SortFunc(t.Indexes, func(a, b Index) int { return strings.Compare(a.Name, b.Name) })
 	return t, nil
 }
 
-// DDL returns the statements that create the table, if it is missing.
-func (t *Table) DDL() []string {
-	var lines, after []string
-	for _, field := range t.fields {
-		lines = append(lines, t.column(field))
-	}
-	for _, ix := range t.indexes {
-		if t.engine == dialect.MySQL {
-			lines = append(lines, ix.kind()+" "+dialect.Quote(ix.name)+" "+ix.list())
-			continue
-		}
-		name := dialect.Quote(ix.name)
-		if t.renamed { // an index's name is unique in the whole of a SQLite database
-			name = dialect.Quote(t.name + strings.TrimPrefix(ix.name, "inkan"))
-		}
-		after = append(after, "CREATE "+ix.kind()+" IF NOT EXISTS "+name+" ON "+dialect.Quote(t.name)+" "+ix.list())
-	}
-	create := "CREATE TABLE IF NOT EXISTS " + dialect.Quote(t.name) + " (\n  " + strings.Join(lines, ",\n  ") + "\n)" + t.engine.Pick(" ENGINE=InnoDB", "")
-	return append([]string{create}, after...)
-}
+// Quote quotes an identifier. Backticks mean the same in every sql_mode of
+// MySQL's, and on SQLite.
+func Quote(name string) string { return "`" + name + "`" }
 
-func (t *Table) column(field *gormschema.Field) string {
-	line := dialect.Quote(field.DBName) + " " + Type(t.engine, field)
+// Define returns a column's definition, given its type and the word that makes
+// it count up.
+func Define(field *gormschema.Field, kind, counter string) string {
+	line := Quote(field.DBName) + " " + kind
 	if field.NotNull || field.PrimaryKey {
 		line += " NOT NULL"
 	}
@@ -103,16 +68,27 @@ func (t *Table) column(field *gormschema.Field) string {
 		line += " PRIMARY KEY"
 	}
 	if field.AutoIncrement {
-		line += t.engine.Pick(" AUTO_INCREMENT", " AUTOINCREMENT")
+		line += " " + counter
 	}
 	return line
 }
 
-func (ix index) kind() string {
-	if ix.unique {
+// Create returns CREATE TABLE with a line for each field, and then more.
+func (t *Table) Create(define func(*gormschema.Field) string, more ...string) string {
+	var lines []string
+	for _, field := range t.Fields {
+		lines = append(lines, define(field))
+	}
+	return "CREATE TABLE IF NOT EXISTS " + Quote(t.Name) + " (\n  " + strings.Join(append(lines, more...), ",\n  ") + "\n)"
+}
+
+// Kind is INDEX or UNIQUE INDEX.
+func (ix Index) Kind() string {
+	if ix.Unique {
 		return "UNIQUE INDEX"
 	}
 	return "INDEX"
 }
 
-func (ix index) list() string { return "(`" + strings.Join(ix.columns, "`, `") + "`)" }
+// List is the columns, in brackets.
+func (ix Index) List() string { return "(`" + strings.Join(ix.Columns, "`, `") + "`)" }

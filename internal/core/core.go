@@ -1,0 +1,130 @@
+// Package core is a plugin once it is registered: its engine, its tables, and
+// the parts that work on them. The root package is its public face.
+package core
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/inkanstore/inkanstore/internal/engine"
+	"github.com/inkanstore/inkanstore/internal/engine/mysql"
+	"github.com/inkanstore/inkanstore/internal/engine/sqlite"
+	"github.com/inkanstore/inkanstore/internal/events"
+	"github.com/inkanstore/inkanstore/internal/group"
+	"github.com/inkanstore/inkanstore/internal/keys"
+	"github.com/inkanstore/inkanstore/internal/kv"
+	"github.com/inkanstore/inkanstore/internal/locks"
+	"github.com/inkanstore/inkanstore/internal/once"
+	"github.com/inkanstore/inkanstore/internal/run"
+	"github.com/inkanstore/inkanstore/internal/schema"
+)
+
+// Table is an index into the arrays that have an element for each table.
+type Table int
+
+// The tables.
+const (
+	StoreTable Table = iota
+	EventsTable
+	LocksTable
+	TableCount
+)
+
+// Config is what the root package's options set.
+type Config struct {
+	Tables                 [TableCount]string
+	Prefix                 string
+	AutoMigrate            bool
+	Sweep, Poll, Retention time.Duration
+	MaxValue               int
+	Background             *sql.DB
+	// Observer is the root package's type.
+	Observer any
+	// Engine returns the engine for the name of a GORM dialector.
+	Engine func(dialect string) (engine.Engine, error)
+}
+
+// EngineFor is the usual [Config.Engine].
+func EngineFor(dialect string) (engine.Engine, error) {
+	switch dialect {
+	case "mysql":
+		return mysql.Engine{}, nil
+	case "sqlite", "sqlite3":
+		return sqlite.Engine{}, nil
+	}
+	return nil, fmt.Errorf("inkanstore: the %q dialect is not supported; use mysql (MySQL or MariaDB) or sqlite", dialect)
+}
+
+// Core is one plugin's parts.
+type Core struct {
+	Engine engine.Engine
+	Space  keys.Space
+	Group  *group.Group
+	Router *run.Router
+	Tables [TableCount]*run.Table
+	KV     *kv.Store
+	Feed   *events.Feed
+	Locks  *locks.Manager
+	Once   *once.Manager
+}
+
+// Open creates the tables that are missing and checks them all, unless db is a
+// dry run. Background failures go to report.
+func Open(db *gorm.DB, config Config, space keys.Space, tables [TableCount]*schema.Table, report func(task string, err error)) (c *Core, err error) {
+	c = &Core{Space: space, Group: group.New(report)}
+	if c.Engine, err = config.Engine(db.Name()); err != nil {
+		return nil, err
+	}
+	if c.Router, err = run.NewRouter(db, c.Engine, config.Background, c.Group); err != nil {
+		return nil, err
+	}
+	for i, t := range tables {
+		c.Tables[i] = c.Router.Table(t.Name, func(ctx context.Context, conn run.Conn) (run.Limits, error) {
+			return c.Engine.SetUp(ctx, conn, t, config.AutoMigrate)
+		})
+	}
+	c.KV = kv.New(c.Group, c.Engine.Store(tables[StoreTable].Name))
+	c.Feed = events.New(c.Group, c.Engine.Events(tables[EventsTable].Name), c.Tables[EventsTable], config.Poll, config.Retention)
+	c.Locks = locks.New(c.Group, c.Engine.Locks(tables[LocksTable].Name), c.Tables[LocksTable], config.Poll)
+	c.Once = &once.Manager{KV: c.KV, Locks: c.Locks}
+	for i := 0; i < len(c.Tables) && !db.DryRun; i++ {
+		if _, err := c.Tables[i].Primary(db.Statement.Context, nil); err != nil {
+			c.Close()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// Close ends the leases' contexts and the goroutines, and frees the connections.
+func (c *Core) Close() {
+	c.Locks.Close()
+	c.Group.Close()
+	c.Router.Close()
+}
+
+// Name implements [gorm.Plugin]. A Core is listed among a database's plugins so
+// that this module's other packages can find it, with [Of].
+func (*Core) Name() string { return "inkanstore:core" }
+
+// Initialize implements [gorm.Plugin].
+func (*Core) Initialize(*gorm.DB) error { return nil }
+
+// Of returns the Core of the plugin on db, or nil.
+func Of(db *gorm.DB) (c *Core) {
+	c, _ = db.Plugins[c.Name()].(*Core)
+	return c
+}
+
+// Advance ages keys and leases by d. It moves the stored times back, since the
+// database's clock cannot be moved forward. The holders learn first, as they
+// would in real time.
+func (c *Core) Advance(ctx context.Context, d time.Duration) error {
+	c.Locks.Each(func(l *locks.Lease) { l.Age(d) })
+	return errors.Join(c.KV.Age(ctx, c.Tables[StoreTable].Background(), d), c.Locks.Age(ctx, c.Tables[LocksTable].Background(), d))
+}

@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"bytes"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/inkanstore/inkanstore/internal/codec"
+	"github.com/inkanstore/inkanstore/internal/fault"
+)
+
+// maxCount is the longest text that Increment reads as a number.
+const maxCount = 1 << 10
+
+// Kind is what an Op does.
+type Kind int
+
+// The kinds of Op. Each one voids a claim on its key, but for a DeleteIf or a
+// Fill that does not match.
+const (
+	// Set writes Value and TTL.
+	Set Kind = iota
+	// Add is Set unless the key is live.
+	Add
+	// Replace is Set if the key is live.
+	Replace
+	// Expire gives a live key a new TTL.
+	Expire
+	// Increment adds By to a count. Only a key that is not live gets the TTL.
+	Increment
+	// Delete removes a key.
+	Delete
+	// DeleteIf removes a live key whose value is Old.
+	DeleteIf
+	// Fill is Set if the key still has the claim whose value is Old.
+	Fill
+	// Void does nothing else. Like every Op, it waits for a transaction that holds the key.
+	Void
+)
+
+// Op is a write to one key.
+type Op struct {
+	Outcome
+	Kind       Kind
+	Key        string
+	Value, Old []byte
+	TTL        time.Duration
+	By         int64
+
+	// Done says whether an op with a condition met it.
+	Done bool
+	// Count is Increment's sum, unless Refusal says why there is none.
+	Count   int64
+	Refusal error
+}
+
+// Needs returns the sorted keys of ops, and the longest value that [Decide] must see.
+func Needs(ops []*Op) (keys []string, limit int) {
+	keys = make([]string, len(ops))
+	for i, op := range ops {
+		if keys[i], limit = op.Key, max(limit, len(op.Old)); op.Kind == Increment {
+			limit = max(limit, maxCount)
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys), limit
+}
+
+// Decide gives each op its result, as if they ran one after another on rows,
+// and returns what to write, by key. It passes over those that have an Err.
+func Decide(ops []*Op, rows map[string]Entry) (changes []Change) {
+	ops = slices.DeleteFunc(slices.Clone(ops), func(op *Op) bool { return op.Err != nil })
+	slices.SortStableFunc(ops, func(a, b *Op) int { return strings.Compare(a.Key, b.Key) })
+	for len(ops) > 0 {
+		key := ops[0].Key
+		d := draft{Entry: rows[key], change: Change{Key: key, KeepTTL: true, New: !rows[key].Exists}}
+		for ; len(ops) > 0 && ops[0].Key == key; ops = ops[1:] {
+			d.apply(ops[0])
+		}
+		// A key that came and went leaves nothing to write.
+		if d.changed && (d.Exists || !d.change.New) {
+			changes = append(changes, d.change)
+		}
+	}
+	return changes
+}
+
+// draft is a row as the ops so far have left it.
+type draft struct {
+	Entry
+	change  Change
+	changed bool
+}
+
+func (d *draft) apply(op *Op) {
+	live, matches := d.Live(), d.Value != nil && bytes.Equal(d.Value, op.Old)
+	switch op.Done = true; {
+	case op.Kind == Set, op.Kind == Add && !live, op.Kind == Replace && live, op.Kind == Fill && d.Claimed() && matches:
+		d.setValue(op.Value)
+		d.setTTL(op.TTL)
+	case op.Kind == Expire && live:
+		d.setTTL(op.TTL)
+	case op.Kind == Increment:
+		if op.Count, op.Refusal = d.plus(op.By); op.Refusal != nil {
+			return
+		}
+		if d.setValue(strconv.AppendInt(nil, op.Count, 10)); !live {
+			d.setTTL(op.TTL)
+		}
+	case op.Kind == Delete, op.Kind == DeleteIf && live && matches:
+		d.remove()
+	default:
+		if op.Done = false; d.Claimed() && op.Kind != DeleteIf && op.Kind != Fill {
+			d.remove()
+		}
+	}
+}
+
+func (d *draft) setValue(value []byte) {
+	d.Exists, d.Value = true, value
+	d.change.Value, d.change.Remove, d.changed = value, false, true
+}
+
+func (d *draft) setTTL(ttl time.Duration) {
+	d.Left = ttl
+	d.change.TTL, d.change.KeepTTL, d.changed = ttl, false, true
+}
+
+func (d *draft) remove() {
+	d.Entry = Entry{}
+	d.change.Remove, d.changed = true, true
+}
+
+// plus returns the row's count with by added.
+func (d *draft) plus(by int64) (int64, error) {
+	if !d.Live() {
+		return by, nil
+	}
+	if len(d.Value) > maxCount {
+		return 0, fault.ErrNotInteger
+	}
+	if n, err := strconv.ParseInt(string(d.Value), 10, 64); err == nil && (n+by > n) == (by > 0) {
+		return n + by, nil
+	}
+	sum, err := codec.Whole(d.Value)
+	if err != nil {
+		return 0, err
+	}
+	if !sum.Add(sum, big.NewInt(by)).IsInt64() {
+		return 0, fault.ErrOverflow
+	}
+	return sum.Int64(), nil
+}

@@ -1,0 +1,64 @@
+package once
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"strconv"
+	"time"
+
+	"github.com/inkanstore/inkanstore/internal/engine"
+	"github.com/inkanstore/inkanstore/internal/keys"
+	"github.com/inkanstore/inkanstore/internal/run"
+)
+
+// waitersGrace is how long after a run those who waited for it can tell that it succeeded.
+const waitersGrace = time.Hour
+
+// Records returns the two keys in which Run notes a success. Done lasts for what
+// is left of the period. Last has another value after each run, so that a waiter
+// knows of one that outlasted its period.
+func Records(space keys.Space, key string) (done, last string) {
+	return Stored(space.Private("done"), key), Stored(space.Private("last"), key)
+}
+
+// Left is what is left of a period, which is not 0, after a run took some of it.
+func Left(period, took time.Duration) time.Duration {
+	return max(period-min(period/100, time.Minute)-took, time.Millisecond)
+}
+
+// Run runs fn unless a successful run began within the period, which is call.TTL,
+// or ends while this call waits.
+func (m *Manager) Run(ctx context.Context, c run.Conn, call Call, fn func(context.Context) error) (result Result, err error) {
+	done, last := Records(call.Space, call.Key)
+	first, err := m.KV.Read(ctx, c, engine.GetMany, done, last)
+	if err != nil || first[0].Live() {
+		return result, err
+	}
+	success := []byte("true")
+	t := task{Call: call, kind: "run_once", accept: func([]byte) bool { return true }}
+	t.look = func(ctx context.Context) ([]byte, error) {
+		now, err := m.KV.Read(ctx, c, engine.GetMany, done, last)
+		if err == nil && (now[0].Live() || (now[1].Live() && !bytes.Equal(now[1].Value, first[1].Value))) {
+			return success, nil
+		}
+		return nil, err
+	}
+	t.work = func(ctx context.Context, b *board) error {
+		result.Ran = true
+		began := time.Now()
+		if err := fn(ctx); err != nil {
+			return err
+		}
+		rows := []engine.Change{{Key: done, Value: success}, {Key: last, Value: []byte(strconv.Quote(rand.Text())), TTL: waitersGrace}}
+		if call.TTL > 0 {
+			rows[0].TTL = Left(call.TTL, time.Since(began))
+		}
+		ctx, cancel := recording(ctx)
+		defer cancel()
+		_, err := b.share(func() ([]byte, error) { return success, m.KV.SetAll(ctx, c, rows) })
+		return err
+	}
+	err = m.do(ctx, t, &result)
+	return result, err
+}

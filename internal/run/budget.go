@@ -1,0 +1,172 @@
+package run
+
+import (
+	"container/list"
+	"context"
+	"sync"
+	"sync/atomic"
+)
+
+// MaxConnections is the most connections of a pool that the plugin uses,
+// outside its callers' transactions.
+const MaxConnections = 8
+
+// Use is what a connection is wanted for. The uses take turns, and those that
+// can last long are limited, so that none of them starves another.
+type Use int
+
+const (
+	// Read is a read that is not batched.
+	Read Use = iota
+	// ReadBatch is a batch of reads.
+	ReadBatch
+	// Renewal is a batch of renewals. It may take the last connection.
+	Renewal
+	// WriteBatch is a batch of writes. It does not wait for held rows.
+	WriteBatch
+	// Solo is a write that is too large to batch. It does not wait for held rows.
+	Solo
+	// Direct is a lone write as one statement. It waits for a held row for as long
+	// as the server lets it.
+	Direct
+	// Patient is a write that has met a held row, and now waits a second for it.
+	Patient
+	// Hold is a transaction that stays open while the app's function runs.
+	Hold
+	// Nested is a Hold inside another's function, which must not wait for that one.
+	Nested
+	useCount
+)
+
+// budget hands out a pool's connections.
+type budget struct {
+	maxOpen   func() int // the pool's limit, which the app may change at any time
+	oneWriter bool
+
+	mu      sync.Mutex // guards all below
+	inUse   [useCount]int
+	total   int
+	waiting [useCount]list.List // of chan struct{}
+	waiters int
+	turn    Use // the use that was last served from waiting
+}
+
+// limitFor leaves the app a quarter of its pool, and at least one connection of three.
+func limitFor(maxOpen int) int {
+	switch {
+	case maxOpen <= 0:
+		return MaxConnections
+	case maxOpen <= 2:
+		return maxOpen
+	}
+	return min(MaxConnections, maxOpen-max(1, maxOpen/4))
+}
+
+func (b *budget) allows(use Use, maxOpen int) bool {
+	limit, n := limitFor(maxOpen), &b.inUse
+	if b.total >= limit {
+		return false
+	}
+	if b.oneWriter && use >= Renewal {
+		return b.total == n[Read]+n[ReadBatch]
+	}
+	slow := n[Direct] + n[Patient] + n[Hold]
+	// Slow uses leave one connection for the rest, and two if there are four.
+	slowRoom := slow < max(1, limit-1-min(1, limit/4))
+	switch use {
+	case Read:
+		return n[Read] < max(1, limit/2)
+	case WriteBatch, Solo:
+		// These can stall for a second, so only the first takes the last connection.
+		return n[use] == 0 || (n[use] < limit/2 && slow+n[WriteBatch]+n[Solo] < limit-1)
+	case Direct:
+		// Of two, one stuck here and one Hold would leave none for the Hold's function.
+		return maxOpen != 3 && slowRoom && n[Direct] < max(1, limit/2-1)
+	case Patient:
+		return slowRoom && n[Patient] == 0 && b.waiting[Hold].Len() == 0
+	case Hold:
+		return slowRoom && n[Hold] < max(1, limit/2-1)
+	default:
+		return true
+	}
+}
+
+// take returns a slot if one is free now, and else nil. With queue set, it then
+// also returns a place in line.
+func (b *budget) take(use Use, queue bool) (*slot, *list.Element) {
+	maxOpen := b.maxOpen()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.serve(maxOpen) // the pool may have grown
+	if b.waiting[use].Len() == 0 && b.allows(use, maxOpen) {
+		b.inUse[use]++
+		b.total++
+		return &slot{budget: b, use: use}, nil
+	}
+	if !queue {
+		return nil, nil
+	}
+	b.waiters++
+	return nil, b.waiting[use].PushBack(make(chan struct{}))
+}
+
+func (b *budget) wait(ctx context.Context, use Use, place *list.Element) (*slot, error) {
+	served, s := place.Value.(chan struct{}), &slot{budget: b, use: use} //nolint:forcetypeassert // Nothing else is stored.
+	select {
+	case <-served:
+		return s, nil
+	case <-ctx.Done():
+	}
+	b.mu.Lock()
+	select {
+	case <-served:
+		defer s.release()
+	default:
+		b.waiting[use].Remove(place)
+		b.waiters--
+	}
+	b.mu.Unlock()
+	return nil, ctx.Err()
+}
+
+// serve gives free connections to those in line, to each use in turn.
+func (b *budget) serve(maxOpen int) {
+	for use, passed := b.turn, Use(0); b.waiters > 0 && passed < useCount; passed++ {
+		use = (use + 1) % useCount
+		if line := &b.waiting[use]; line.Len() > 0 && b.allows(use, maxOpen) {
+			close(line.Remove(line.Front()).(chan struct{})) //nolint:forcetypeassert // Nothing else is stored.
+			b.inUse[use]++
+			b.total++
+			b.waiters--
+			b.turn, passed = use, -1
+		}
+	}
+}
+
+// spare is how many connections may sit idle in sessions.
+func (b *budget) spare() int {
+	limit := limitFor(b.maxOpen())
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return limit - b.total
+}
+
+// slot is the right to use one connection.
+type slot struct {
+	budget   *budget
+	use      Use
+	released atomic.Bool
+}
+
+func (s *slot) release() {
+	if s.released.Swap(true) {
+		return
+	}
+	b := s.budget
+	maxOpen := b.maxOpen()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.inUse[s.use]--
+	b.total--
+	b.serve(maxOpen)
+}
