@@ -26,7 +26,7 @@ func cached[T any](cache *sync.Map, t reflect.Type, compute func(reflect.Type) T
 	if !ok {
 		result, _ = cache.LoadOrStore(t, compute(t))
 	}
-	return result.(T) //nolint:forcetypeassert,errcheck // A cache holds one type.
+	return result.(T) //nolint:forcetypeassert // A cache holds one type.
 }
 
 func layoutOf(t reflect.Type) *layout {

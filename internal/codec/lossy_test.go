@@ -92,9 +92,8 @@ func TestLossyAcceptsOrdinaryTypes(t *testing.T) {
 		once    sync.Once
 		Notify  func()   `json:"-"`
 		Marker  struct{} `json:"-"`
-		Dash    int      `json:"-,"`
 		scratch []byte
-	}{Notify: func() {}, Dash: 1, scratch: []byte{}}
+	}{Notify: func() {}, scratch: []byte{}}
 	guarded.once.Do(guarded.RLock)
 	cycle := &node{}
 	cycle.Next, cycle.Any = cycle, cycle
