@@ -3,42 +3,28 @@ package idempotency
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
-
-	"github.com/inkanstore/inkanstore"
 )
 
 const (
 	// storeTimeout bounds the work before the handler, and each try at saving.
 	storeTimeout = 10 * time.Second
-	// savePause is the time between tries at saving a reply.
-	savePause = 100 * time.Millisecond
 	// lateReply is how long a retry waits for the reply of an attempt that has
 	// lost its claim. After an outage, a process that lives saves it by then.
 	lateReply = 10 * savePause
 )
 
-var (
-	errRunsAgain  = errors.New("idempotency: an earlier attempt began and left no reply, so the handler runs again")
-	errSuperseded = errors.New("idempotency: the claim was lost and a retry took over, so the handler has run twice")
-)
-
-// record is the stored form of a key. It is written without a reply before the
-// handler runs, so that an attempt which leaves none is noticed.
-type record struct {
-	Request string `json:"request"`
-	Attempt uint64 `json:"attempt"` // the claim's token
-	Reply   *reply `json:"reply,omitempty"`
-}
+var errRunsAgain = errors.New("idempotency: an earlier attempt began and left no reply, so the handler runs again")
 
 // attempt is one HTTP request's try at a key.
 type attempt struct {
 	keys        *Keys
 	id          string
-	request     string
-	lease       *inkanstore.Lease
+	owner       string
+	began       time.Time
+	request     fingerprint
+	claim       *claim
 	interrupted bool
 	forget      atomic.Bool
 }
@@ -55,8 +41,9 @@ func Forget(ctx context.Context) {
 }
 
 // Interrupted reports whether an earlier request with the same key began and
-// left no reply: it panicked, or its process died or lost the database. Some or
-// all of its work may have been done.
+// left no final reply: it panicked, timed out, answered 429 or 503 with
+// Retry-After, or its process died or lost the database. Some or all of its work
+// may have been done.
 func Interrupted(ctx context.Context) bool {
 	a, ok := ctx.Value(attemptKey{}).(*attempt)
 	return ok && a.interrupted
@@ -66,135 +53,97 @@ func Interrupted(ctx context.Context) bool {
 func (a *attempt) begin(ctx context.Context) (*reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
+	// A read first, so that a replay is one statement and writes nothing.
 	var old record
 	found, err := a.keys.store.Get(ctx, a.id, &old)
-	if err != nil || old.Reply != nil {
-		return a.answer(old, err)
+	if err == nil && !found {
+		err = a.add(ctx, &old)
 	}
-	if a.lease, err = a.keys.claim(ctx, a.keys.store, a.id); err != nil {
-		if found && old.Request != a.request && errors.Is(err, ErrInProgress) {
-			err = ErrMismatch
-		}
+	if err != nil || a.claim != nil {
 		return nil, err
 	}
-	if old, err = a.start(ctx); err != nil || old.Reply != nil {
-		release(ctx, a.lease)
+	if err := old.check(a.request); err != nil {
+		return nil, err
 	}
-	return a.answer(old, err)
+	if saved := old.final(); saved != nil {
+		return saved, nil
+	}
+	return a.takeOver(ctx, old)
 }
 
-func (a *attempt) answer(old record, err error) (*reply, error) {
-	if err == nil && old.Reply != nil && old.Request != a.request {
-		return nil, ErrMismatch
-	}
-	return old.Reply, err
-}
-
-// start records this attempt, unless an earlier one turns out to have a reply.
-func (a *attempt) start(ctx context.Context) (old record, err error) {
-	mine := a.record(nil)
-	added, err := a.keys.store.AddOrGet(ctx, a.id, mine, a.keys.retention, &old)
-	if added || err != nil || old.Reply != nil {
-		return old, err
-	}
-	select {
-	case <-time.After(lateReply):
-	case <-ctx.Done():
-		return old, ctx.Err()
-	}
-	err = a.keys.store.Update(ctx, a.id, &old, a.keys.retention, func(bool) error {
-		if old.Reply == nil {
-			old = mine
-		}
-		return nil
-	})
-	if a.interrupted = err == nil && old.Reply == nil; a.interrupted {
-		a.keys.log(ctx, errRunsAgain)
-	}
-	return old, err
-}
-
-func (a *attempt) record(r *reply) record {
-	return record{Request: a.request, Attempt: a.lease.Token(), Reply: r}
-}
-
-// finish saves the reply and frees the claim. If the store is down it keeps the
-// claim and goes on in the background, so that the client gets its reply now.
-func (a *attempt) finish(ctx context.Context, r *reply) {
-	if a.forget.Load() {
-		a.erase(ctx)
-		return
-	}
-	if r.Lost {
-		a.keys.log(ctx, errNotKept)
-	}
-	err := a.save(ctx, r)
-	if !worthRetrying(err) {
-		a.end(ctx, err)
-		return
-	}
-	a.keys.log(ctx, fmt.Errorf("idempotency: the reply is not saved yet, and will be tried again: %w", err))
-	// These cannot pile up: while the store is down no handler starts.
-	go func() {
-		for end := time.Now().Add(a.keys.retention); worthRetrying(err) && time.Now().Before(end); {
-			time.Sleep(savePause)
-			err = a.save(ctx, r)
-		}
-		a.end(ctx, err)
-	}()
-}
-
-func worthRetrying(err error) bool {
-	return err != nil && !errors.Is(err, errSuperseded) && !errors.Is(err, inkanstore.ErrClosed)
-}
-
-// end frees the claim if the reply was saved. If not, the claim runs out.
-func (a *attempt) end(ctx context.Context, err error) {
-	if err != nil {
-		a.keys.log(ctx, fmt.Errorf("idempotency: the reply was not saved: %w", err))
-	}
-	if !errors.Is(err, inkanstore.ErrClosed) {
-		release(ctx, a.lease)
-	}
-}
-
-func (a *attempt) save(ctx context.Context, r *reply) error {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	err := a.write(ctx, a.record(r))
-	if errors.Is(err, inkanstore.ErrTooLarge) {
-		a.keys.log(ctx, fmt.Errorf("%w: %w", errNotKept, err))
-		*r = reply{Lost: true}
-		return a.write(ctx, a.record(r))
+// add claims a new key, or else reads the record that got there first.
+func (a *attempt) add(ctx context.Context, old *record) error {
+	life, sent := a.keys.recordLife(), time.Now()
+	mine := a.record(begun, nil)
+	mine.FreeAt, mine.Token = life-a.keys.claimTTL, -1
+	added, err := a.keys.store.AddOrGet(ctx, a.id, mine, life, old)
+	if added && err == nil {
+		a.claim = a.keys.claimByRecord(ctx, a.id, sent)
 	}
 	return err
 }
 
-func (a *attempt) write(ctx context.Context, mine record) error {
-	if a.lease.Context().Err() == nil {
-		return a.keys.store.Set(ctx, a.id, mine, a.keys.retention)
-	}
-	// Without the claim, a retry may have taken over, and its record stands.
-	var current record
-	return a.keys.store.Update(ctx, a.id, &current, a.keys.retention, func(found bool) error {
-		if found && current.Attempt != mine.Attempt {
-			return errSuperseded
+// takeOver claims a key from an attempt that has left no final reply. It returns
+// that reply after all, if it comes in time.
+func (a *attempt) takeOver(ctx context.Context, old record) (late *reply, err error) {
+	if old.FreeAt > 0 {
+		switch left, _, err := a.keys.store.TTL(ctx, a.id); {
+		case err != nil:
+			return nil, err
+		case left > old.FreeAt:
+			return nil, ErrInProgress
 		}
-		current = mine
+	}
+	lease, err := a.keys.lock(ctx, a.keys.store, a.id)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if a.claim == nil {
+			release(ctx, lease)
+		}
+	}()
+	if !old.ended() && !sleep(ctx, lateReply) {
+		return nil, ctx.Err()
+	}
+	err = a.swap(ctx, a.record(begun, nil), a.keys.recordLife(), func(current record) error {
+		if err := current.check(a.request); err != nil {
+			return err
+		}
+		if late = current.final(); late != nil || current.Owner != old.Owner {
+			return ErrInProgress
+		}
+		old, a.interrupted = current, true
 		return nil
 	})
+	switch {
+	case late != nil:
+		return late, nil
+	case err != nil:
+		return nil, err
+	case a.interrupted && old.State != deferred:
+		a.keys.log(ctx, errRunsAgain)
+	}
+	a.claim = a.keys.claimByLock(ctx, a.id, lease)
+	return nil, nil //nolint:nilnil // As for begin, no reply means that the key is claimed.
 }
 
-// erase frees the key. The record stays if it tells of an earlier attempt, or may
-// by now be a later one's.
-func (a *attempt) erase(ctx context.Context) {
-	defer release(ctx, a.lease)
-	if a.interrupted || a.lease.Context().Err() != nil {
-		return
+// swap stores next for ttl, unless the key has a record that allow refuses.
+func (a *attempt) swap(ctx context.Context, next record, ttl time.Duration, allow func(current record) error) error {
+	var current record
+	err := a.keys.store.Update(ctx, a.id, &current, ttl, func(found bool) (err error) {
+		if found {
+			err = allow(current)
+		}
+		current = next
+		return err
+	})
+	if err == nil { // Update keeps a key's TTL, which may be about to end
+		_, err = a.keys.store.Expire(ctx, a.id, ttl)
 	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if err := a.keys.store.Delete(ctx, a.id); err != nil {
-		a.keys.log(ctx, err)
-	}
+	return err
+}
+
+func (a *attempt) record(s state, r *reply) record {
+	return record{Request: a.request.content, Owner: a.owner, State: s, Reply: r}
 }

@@ -110,7 +110,9 @@ func TestAPanicFreesTheClaim(t *testing.T) {
 		require.Panics(t, func() {
 			p.wrap(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(42) }).ServeHTTP(w, request(t.Context(), "/"))
 		})
-		send(t.Context(), p.serve(tellsIfInterrupted), body("other")).require(t, 201, "interrupted: true", false)
+		url := p.serve(tellsIfInterrupted)
+		require.Equal(t, http.StatusUnprocessableEntity, send(t.Context(), url, body("other")).status)
+		send(t.Context(), url).require(t, 201, "interrupted: true", false)
 	})
 }
 
@@ -129,6 +131,26 @@ func TestASlowHandlerKeepsItsClaim(t *testing.T) {
 		close(gate.open)
 		receive(t, first).require(t, 201, "slow", false)
 		send(t.Context(), url).require(t, 201, "slow", true)
+		held, err := slow.records().ListLocks(t.Context())
+		require.NoError(t, err)
+		require.Empty(t, held)
+	})
+}
+
+func TestTheRecordOfASlowHandlerOutlastsTheRetention(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		gate := newGate(t)
+		p := start(t, dsn, idempotency.WithClaimTTL(4*time.Second), idempotency.WithRetention(time.Second))
+		first := sendLater(t.Context(), p.serve(gate.before(created("slow"))))
+		receive(t, gate.reached)
+		before := time.Hour
+		require.Eventually(t, func() (renewed bool) {
+			left, _, err := p.records().TTL(t.Context(), idOfK)
+			renewed, before = err == nil && left > before, left
+			return renewed
+		}, patience, 20*time.Millisecond)
+		close(gate.open)
+		receive(t, first).require(t, 201, "slow", false)
 	})
 }
 
@@ -162,14 +184,16 @@ func TestAStoreThatIsDownIs503(t *testing.T) {
 	each(t, func(t *testing.T, dsn string) {
 		p := start(t, dsn)
 		url := p.serve(tellsIfInterrupted)
-		for _, table := range []string{"inkan_store", "inkan_locks"} {
-			restore := p.takeAway(table)
+		requireRefusedWithout := func(table string) {
+			defer p.takeAway(table)()
 			send(t.Context(), url).require(t, 503, "Service Unavailable\n", false)
 			require.Error(t, receive(t, p.logged))
-			restore()
 		}
-		send(t.Context(), url).require(t, 201, "interrupted: false", false)
-		p.requireRuns(1)
+		requireRefusedWithout("inkan_store")
+		require.Equal(t, http.StatusTooManyRequests, send(t.Context(), p.serve(later(429))).status)
+		requireRefusedWithout("inkan_locks") // which only a second attempt needs
+		send(t.Context(), url).require(t, 201, "interrupted: true", false)
+		p.requireRuns(2)
 	})
 }
 
@@ -197,22 +221,97 @@ func TestAReplyFromDuringAnOutageIsSavedAfterIt(t *testing.T) {
 	}
 }
 
-func TestAHandlerThatLostItsClaimIsToldAndOverwritesNothing(t *testing.T) {
+// awaitLock returns once a handler has run for long enough to take its key's lock.
+func (p *process) awaitLock() {
+	p.t.Helper()
+	require.Eventually(p.t, func() bool {
+		held, err := p.records().ListLocks(p.t.Context())
+		return err == nil && len(held) > 0
+	}, patience, 20*time.Millisecond)
+}
+
+func TestAHandlerThatLostItsClaimOverwritesNothing(t *testing.T) {
+	requireTold := func(p *process, ctx context.Context) {
+		receive(p.t, ctx.Done())
+		require.ErrorIs(p.t, context.Cause(ctx), inkanstore.ErrLockLost)
+	}
+	for name, c := range map[string]struct {
+		ttl  time.Duration
+		lose func(*process, context.Context)
+	}{
+		"it cannot get the lock": {2 * time.Second, func(p *process, ctx context.Context) {
+			defer p.takeAway("inkan_locks")()
+			requireTold(p, ctx)
+		}},
+		"it loses the lock": {4 * time.Second, func(p *process, ctx context.Context) {
+			p.awaitLock()
+			inkanstoretest.Advance(p.t, p.db, time.Minute)
+			requireTold(p, ctx)
+		}},
+		"the database's clock jumps": {time.Hour, func(p *process, _ context.Context) { inkanstoretest.Advance(p.t, p.db, time.Hour) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, func(t *testing.T, dsn string) {
+				gate := newGate(t)
+				paused, other := start(t, dsn, idempotency.WithClaimTTL(c.ttl)), start(t, dsn)
+				first := sendLater(t.Context(), paused.serve(gate.before(created("stale"))))
+				c.lose(paused, receive(t, gate.reached))
+
+				url := other.serve(tellsIfInterrupted)
+				retry(t, url).require(t, 201, "interrupted: true", false)
+				other.requireLogged("runs again")
+				close(gate.open)
+				receive(t, first).require(t, 201, "stale", false)
+				paused.requireLogged("has run twice")
+				send(t.Context(), url).require(t, 201, "interrupted: true", true)
+			})
+		})
+	}
+}
+
+func TestAHandlerThatStopsForALostClaimHasNotSaid200(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		p := start(t, dsn, idempotency.WithClaimTTL(time.Second))
+		restore := p.takeAway("inkan_locks")
+		require.Equal(t, http.StatusServiceUnavailable, send(t.Context(), p.serve(giveUp)).status)
+		p.requireLogged("stopped without a reply")
+		restore()
+		send(t.Context(), p.serve(tellsIfInterrupted)).require(t, 201, "interrupted: true", false)
+	})
+}
+
+func TestTheClaimLastsAsLongAsItsOwnerSaid(t *testing.T) {
 	each(t, func(t *testing.T, dsn string) {
 		gate := newGate(t)
-		paused, other := start(t, dsn), start(t, dsn)
-		first := sendLater(t.Context(), paused.serve(gate.before(created("stale"))))
-		ctx := receive(t, gate.reached)
-		inkanstoretest.Advance(t, paused.db, time.Minute)
-		assert.ErrorIs(t, context.Cause(ctx), inkanstore.ErrLockLost)
-
-		url := other.serve(tellsIfInterrupted)
-		send(t.Context(), url).require(t, 201, "interrupted: true", false)
-		other.requireLogged("runs again")
+		p := start(t, dsn, idempotency.WithClaimTTL(time.Hour), idempotency.WithRetention(time.Minute))
+		first := sendLater(t.Context(), p.serve(gate.before(created("first"))))
+		receive(t, gate.reached)
+		inkanstoretest.Advance(t, p.db, 55*time.Minute)
+		require.Equal(t, http.StatusConflict, send(t.Context(), start(t, dsn).serve(echo)).status)
 		close(gate.open)
-		receive(t, first).require(t, 201, "stale", false)
-		paused.requireLogged("has run twice")
-		send(t.Context(), url).require(t, 201, "interrupted: true", true)
+		receive(t, first).require(t, 201, "first", false)
+	})
+}
+
+func TestOfManyRetriesAtOnceOneTakesOver(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		gate, processes := newGate(t), []*process{start(t, dsn), start(t, dsn)}
+		send(t.Context(), processes[0].serve(later(503))).require(t, 503, "later", false)
+		inkanstoretest.Advance(t, processes[0].db, 23*time.Hour)
+		urls := []string{processes[0].serve(gate.before(tellsIfInterrupted)), processes[1].serve(gate.before(tellsIfInterrupted))}
+		answers := make(chan answer, 20)
+		for i := range 20 {
+			go func() { answers <- send(t.Context(), urls[i%2]) }()
+		}
+		for range 19 {
+			require.Equal(t, http.StatusConflict, receive(t, answers).status)
+		}
+		receive(t, gate.reached)
+		left, _, err := processes[0].records().TTL(t.Context(), idOfK)
+		require.NoError(t, err)
+		require.Greater(t, left, 23*time.Hour, "the record must not expire under the handler")
+		close(gate.open)
+		receive(t, answers).require(t, 201, "interrupted: true", false)
 	})
 }
 

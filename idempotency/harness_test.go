@@ -32,6 +32,9 @@ func each(t *testing.T, test func(t *testing.T, dsn string)) {
 	testdb.Each(t, test)
 }
 
+// idOfK is what alice's key "k" is stored under.
+const idOfK = "e1207eee19d295f3529a8af5ec09a77309f6611c39f82ab6c2b292d745b3e521"
+
 func userOf(r *http.Request) string { return r.Header.Get("User") }
 
 // process is Keys with a pool and a plugin of its own.
@@ -64,6 +67,8 @@ func (p *process) wrap(handler http.HandlerFunc) http.Handler {
 
 // serve returns the URL of a handler behind the middleware.
 func (p *process) serve(handler http.HandlerFunc) string { return listen(p.t, p.wrap(handler)) }
+
+func (p *process) records() *inkanstore.Store { return inkanstore.From(p.db).Namespace("idempotency") }
 
 func (p *process) requireRuns(want int) {
 	p.t.Helper()
@@ -127,6 +132,18 @@ func created(body string) http.HandlerFunc {
 		_, _ = io.WriteString(w, body)
 	}
 }
+
+// later asks for a retry.
+func later(status int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "5")
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, "later")
+	}
+}
+
+// giveUp returns without a reply when its context ends.
+func giveUp(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
 type answer struct {
 	status int

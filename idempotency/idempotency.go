@@ -95,21 +95,6 @@ func New(store *inkanstore.Store, opts ...Option) (*Keys, error) {
 	return k, nil
 }
 
-// claim takes the lock of a key, and renews it until Unlock.
-func (k *Keys) claim(ctx context.Context, store *inkanstore.Store, id string) (*inkanstore.Lease, error) {
-	lease, err := store.Lock(ctx, id, inkanstore.LockTTL(k.claimTTL), inkanstore.LockRenew())
-	if errors.Is(err, inkanstore.ErrLockTaken) {
-		return nil, ErrInProgress
-	}
-	return lease, err
-}
-
-// release frees a claim. One that it cannot free expires, and a saved result is
-// found without it, so a failure changes no answer.
-func release(ctx context.Context, lease *inkanstore.Lease) {
-	_ = lease.Unlock(context.WithoutCancel(ctx))
-}
-
 // digest hashes parts, each with its length so that no two lists collide.
 func digest(parts ...[]byte) string {
 	hash := sha256.New()

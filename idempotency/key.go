@@ -3,9 +3,10 @@ package idempotency
 import (
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/dunglas/httpsfv"
 )
 
 const (
@@ -14,15 +15,10 @@ const (
 	MaxKeyLength = 255
 )
 
-var (
-	// quotedKey is a structured field's string.
-	quotedKey = regexp.MustCompile(`^"(?:[ !#-\[\]-~]|\\["\\])*"$`)
-	unescape  = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
-)
-
 // Key returns a request's Idempotency-Key, quoted or bare, or "" if it has none.
-// A key that is empty, too long or not printable ASCII is [ErrInvalidKey], and
-// so are several headers that disagree.
+// Parameters after a quoted key, as in "k";a=1, are no part of it. A key that is
+// empty, too long or not printable ASCII is [ErrInvalidKey], and so are several
+// headers that disagree.
 func Key(r *http.Request) (key string, err error) {
 	for _, value := range r.Header.Values(keyHeader) {
 		next, err := parseKey(strings.Trim(value, " \t"))
@@ -38,10 +34,12 @@ func Key(r *http.Request) (key string, err error) {
 }
 
 func parseKey(value string) (string, error) {
+	if item, err := httpsfv.UnmarshalItem([]string{value}); err == nil {
+		if quoted, ok := item.Value.(string); ok {
+			return quoted, checkLength(quoted)
+		}
+	}
 	switch {
-	case len(value) > 2*MaxKeyLength+2: // too long even if every character is escaped
-	case quotedKey.MatchString(value):
-		value = unescape.Replace(value[1 : len(value)-1])
 	case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
 		return "", fmt.Errorf("%w: it must be printable ASCII", ErrInvalidKey)
 	case strings.ContainsAny(value, `",`):

@@ -3,18 +3,15 @@ package idempotency
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
+	"time"
 )
 
-var (
-	errBodyTooLarge = errors.New("idempotency: the request's body is too large")
-	errBodyUnread   = errors.New("idempotency: the request's body could not be read")
-	errNotKept      = errors.New("idempotency: the request was handled, but its reply was too large or not HTTP, and was not kept")
-)
+var errNotKept = errors.New("idempotency: the request was handled, but its reply was too large or not HTTP, and was not kept")
 
 // refusals are the statuses of the errors that are the client's to read.
 var refusals = map[error]int{
@@ -23,13 +20,15 @@ var refusals = map[error]int{
 	ErrNoCaller:     http.StatusForbidden,
 	ErrInProgress:   http.StatusConflict,
 	errNotKept:      http.StatusGone,
+	errBodyUnknown:  http.StatusLengthRequired,
 	errBodyTooLarge: http.StatusRequestEntityTooLarge,
 	ErrMismatch:     http.StatusUnprocessableEntity,
 }
 
 // Middleware runs the handler once for each caller and Idempotency-Key, and
-// answers a retry with the saved status, headers and body, whatever the status,
-// and with Idempotent-Replayed: true. GET, HEAD, OPTIONS and TRACE pass through.
+// answers a retry with the saved status, headers and body, and with
+// Idempotent-Replayed: true. Any status is saved, except a 429 or 503 with
+// Retry-After. GET, HEAD, OPTIONS and TRACE pass through.
 //
 // caller says who sent a request, such as the id of the user who is logged in,
 // so that nobody gets another's reply. It must not be nil.
@@ -37,7 +36,12 @@ var refusals = map[error]int{
 // The middleware's own answers are 400 for an invalid key, 403 for an empty
 // caller, 409 while the first request is running, 410 if its reply could not be
 // kept, 413 for a body over the cap, 422 for the same key with another method,
-// path, query or body, and 503 when the store fails.
+// path, query or body, and 503 when the store fails or the key's record cannot
+// be read.
+//
+// Middleware in front may parse a form. If it reads any other body, it must put
+// it back; otherwise the answer is 500. If the body's length is unknown, it may
+// just be empty, so the first request runs and a later one gets 411.
 //
 // The handler's context does not end when the client hangs up, but does when
 // the claim on the key is lost. See also [Forget] and [Interrupted].
@@ -74,11 +78,19 @@ func (k *Keys) serve(w http.ResponseWriter, r *http.Request, caller string, next
 	if err != nil {
 		return err
 	}
+	// Mounted twice, the middleware would take its own claim for a duplicate's.
+	if outer, ok := r.Context().Value(attemptKey{}).(*attempt); ok && outer.id == id {
+		next.ServeHTTP(w, r)
+		return nil
+	}
 	body, err := k.readBody(w, r)
 	if err != nil {
 		return err
 	}
-	a := &attempt{keys: k, id: id, request: digest([]byte(r.Method), []byte(target(r)), body)}
+	a := &attempt{keys: k, id: id, owner: rand.Text(), began: time.Now()}
+	if a.request, err = fingerprintOf(r, body); err != nil {
+		return err
+	}
 	// From here on a client that hangs up stops nothing, so no step is left half done.
 	ctx, cancel := withDeadlineOf(context.WithoutCancel(r.Context()), r)
 	defer cancel()
@@ -89,31 +101,45 @@ func (k *Keys) serve(w http.ResponseWriter, r *http.Request, caller string, next
 	if saved != nil {
 		return saved.replay(w)
 	}
-	a.run(w, r, body, next)
-	return nil
+	return a.run(w, r, body, next)
 }
 
 // run calls the handler, and saves its reply before the client has all of it, so
 // that a retry which follows at once is replayed.
-func (a *attempt) run(w http.ResponseWriter, r *http.Request, body []byte, next http.Handler) {
-	ctx, cancel := withDeadlineOf(context.WithValue(a.lease.Context(), attemptKey{}, a), r)
+func (a *attempt) run(w http.ResponseWriter, r *http.Request, body []byte, next http.Handler) error {
+	ctx, cancel := withDeadlineOf(context.WithValue(a.claim.ctx, attemptKey{}, a), r)
 	defer cancel()
-	r = r.WithContext(ctx)
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	returned := false
+	inner := r.WithContext(claimContext{ctx, a.claim})
+	inner.Body = io.NopCloser(bytes.NewReader(body))
+	answered, lasting := false, context.WithoutCancel(ctx)
 	defer func() {
-		if !returned { // a panic, or Goexit
-			release(ctx, a.lease)
+		if !answered { // also after a panic, or Goexit
+			a.finish(lasting, abandoned, nil)
 		}
-		if r.MultipartForm != nil { // net/http does this only for its own request
-			_ = r.MultipartForm.RemoveAll()
+		if form := inner.MultipartForm; form != nil && form != r.MultipartForm {
+			_ = form.RemoveAll() // net/http does this only for its own request
 		}
 	}()
 	rec := newRecorder(w, a.keys.maxReply)
-	next.ServeHTTP(rec, r)
-	returned = true
-	a.finish(context.WithoutCancel(ctx), rec.reply())
+	next.ServeHTTP(rec, inner)
+	if rec.silent() && inner.Context().Err() != nil {
+		// The handler gave up, and must not be taken to have said 200.
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return nil // whoever set the deadline answers
+		}
+		return fmt.Errorf("idempotency: the handler stopped without a reply: %w", context.Cause(ctx))
+	}
+	answered = true
+	switch {
+	case a.forget.Load():
+		a.erase(lasting)
+	case asksForRetry(rec.status, rec.final):
+		a.finish(lasting, deferred, nil)
+	default:
+		a.finish(lasting, begun, rec.reply())
+	}
 	rec.close()
+	return nil
 }
 
 func withDeadlineOf(ctx context.Context, r *http.Request) (context.Context, context.CancelFunc) {
@@ -121,29 +147,6 @@ func withDeadlineOf(ctx context.Context, r *http.Request) (context.Context, cont
 		return context.WithDeadline(ctx, deadline)
 	}
 	return ctx, func() {}
-}
-
-func (k *Keys) readBody(w http.ResponseWriter, r *http.Request) (body []byte, err error) {
-	if r.ContentLength > k.maxBody {
-		err = &http.MaxBytesError{Limit: k.maxBody}
-	} else if r.Body != nil {
-		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, k.maxBody))
-	}
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, fmt.Errorf("%w: the limit is %d bytes", errBodyTooLarge, tooLarge.Limit)
-	}
-	if err != nil {
-		return nil, errBodyUnread
-	}
-	return body, nil
-}
-
-// target is the path and query that the client sent, before any StripPrefix.
-func target(r *http.Request) string {
-	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil {
-		return sent.RequestURI()
-	}
-	return r.URL.RequestURI()
 }
 
 func (k *Keys) refuse(w http.ResponseWriter, r *http.Request, err error) {
@@ -157,5 +160,9 @@ func (k *Keys) refuse(w http.ResponseWriter, r *http.Request, err error) {
 		}
 	}
 	k.log(r.Context(), err)
-	http.Error(w, http.StatusText(http.StatusServiceUnavailable), http.StatusServiceUnavailable)
+	status := http.StatusServiceUnavailable
+	if errors.Is(err, errBodyGone) { // the app's mistake, which no retry mends
+		status = http.StatusInternalServerError
+	}
+	http.Error(w, http.StatusText(status), status)
 }

@@ -30,7 +30,7 @@ func TestARetryIsReplayedHoweverTheKeyIsSpelled(t *testing.T) {
 		send(t.Context(), first.serve(echo), key("secret")).require(t, 201, "alice:order", false)
 		url := second.serve(echo)
 		for _, edits := range [][]edit{
-			{key("secret")}, {key(`"secret"`)}, {key("secret", `"secret"`)}, {key(), header("idempotency-KEY", " secret ")},
+			{key("secret")}, {key(`"secret"`)}, {key(`"secret";x=1`)}, {key("secret", `"secret"`)}, {key(), header("idempotency-KEY", " secret ")},
 		} {
 			send(t.Context(), url, edits...).require(t, 201, "alice:order", true)
 		}
@@ -47,6 +47,8 @@ func TestKey(t *testing.T) {
 	longest := strings.Repeat("x", 255)
 	for value, want := range map[string]string{
 		"k": "k", `"k"`: "k", " K\t": "K", "a b;c=d": "a b;c=d", `a\b`: `a\b`, `"a\\b"`: `a\b`, `"a,\"b\""`: `a,"b"`,
+		`"b";x=1`: "b", `"b"; x;y="a,b";z=%"%c3%a0"`: "b", `"b;x=1"`: "b;x=1", "b;x=1": "b;x=1", "007": "007", ":YQ==:": ":YQ==:",
+		`"` + longest + `";x="` + longest + longest + `"`: longest, "@": "@", "-": "-", "%": "%",
 		longest: longest, `"` + longest + `"`: longest, `"` + strings.Repeat(`\\`, 255) + `"`: strings.Repeat(`\`, 255),
 	} {
 		got, err := idempotency.Key(request(t.Context(), "/", key(value)))
@@ -54,7 +56,7 @@ func TestKey(t *testing.T) {
 		assert.Equal(t, want, got)
 	}
 	for _, values := range [][]string{
-		{""}, {`""`}, {`"`}, {`"k`}, {`k"`}, {`"k\"`}, {`"k\n"`}, {`"k"x`}, {"k, k"}, {`"k", "k"`}, {"é"}, {`"é"`}, {"a\x00"}, {"\"k\"\n"},
+		{""}, {`""`}, {`"`}, {`"k`}, {`k"`}, {`"k\"`}, {`"k\n"`}, {`"k"x`}, {`"k";`}, {`"k";x=@`}, {`"";x=1`}, {"k, k"}, {`"k", "k"`}, {"é"}, {`"é"`}, {"a\x00"}, {"\"k\"\n"},
 		{longest + "x"}, {`"` + longest + `x"`}, {strings.Repeat("é", 255)}, {strings.Repeat(longest, 1000)}, {"a", "b"}, {"a", ""},
 	} {
 		got, err := idempotency.Key(request(t.Context(), "/", key(values...)))
@@ -163,6 +165,71 @@ func TestAnErrorIsReplayedUnlessTheHandlerSaysToForgetIt(t *testing.T) {
 
 		idempotency.Forget(t.Context())
 		require.False(t, idempotency.Interrupted(t.Context()))
+	})
+}
+
+func TestAReplyThatAsksForARetryIsNotFinal(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		p := start(t, dsn, idempotency.WithMaxReply(20))
+		url := p.serve(tellsIfInterrupted)
+		for name, c := range map[string]struct {
+			handler http.HandlerFunc
+			final   bool
+		}{
+			"503": {later(503), false},
+			"429": {later(429), false},
+			"in lower case, flushed and too large to keep": {func(w http.ResponseWriter, _ *http.Request) {
+				w.Header()["retry-after"] = []string{"Fri, 31 Dec 2100 23:59:59 GMT"}
+				w.WriteHeader(503)
+				w.(http.Flusher).Flush()
+				fmt.Fprint(w, strings.Repeat("x", 30))
+			}, false},
+			"202":                {later(202), true},
+			"500":                {later(500), true},
+			"503 with no header": {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(503) }, true},
+		} {
+			k, busy := key(`"`+name+`"`), p.serve(c.handler)
+			first := send(t.Context(), busy, k)
+			send(t.Context(), busy, k).require(t, first.status, first.body, c.final)
+			require.Equal(t, http.StatusUnprocessableEntity, send(t.Context(), url, k, body("other")).status, name)
+			if !c.final {
+				send(t.Context(), url, k).require(t, 201, "interrupted: true", false)
+				send(t.Context(), url, k).require(t, 201, "interrupted: true", true)
+			}
+		}
+		require.Empty(t, p.logged)
+	})
+}
+
+func TestForgetDoesNotHideAnEarlierAttempt(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		p := start(t, dsn)
+		send(t.Context(), p.serve(later(503))).require(t, 503, "later", false)
+		send(t.Context(), p.serve(func(_ http.ResponseWriter, r *http.Request) { idempotency.Forget(r.Context()) })).require(t, 200, "", false)
+		send(t.Context(), p.serve(tellsIfInterrupted)).require(t, 201, "interrupted: true", false)
+	})
+}
+
+func TestMountedTwiceItRunsOnce(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		p := start(t, dsn)
+		url := listen(t, p.keys.Middleware(userOf)(p.wrap(echo)))
+		send(t.Context(), url).require(t, 201, "alice:order", false)
+		send(t.Context(), url).require(t, 201, "alice:order", true)
+	})
+}
+
+func TestAHandlerThatTimesOutHasNotSaid200(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		p := start(t, dsn)
+		inner := p.wrap(giveUp)
+		send(t.Context(), listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+			defer cancel()
+			inner.ServeHTTP(w, r.WithContext(ctx))
+			w.WriteHeader(http.StatusGatewayTimeout)
+		}))).require(t, 504, "", false)
+		send(t.Context(), p.serve(tellsIfInterrupted)).require(t, 201, "interrupted: true", false)
 	})
 }
 

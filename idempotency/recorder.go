@@ -32,7 +32,7 @@ func (r *recorder) Header() http.Header { return r.header }
 
 // WriteHeader drops informational replies, which are only hints.
 func (r *recorder) WriteHeader(status int) {
-	if status < 100 || status > 999 {
+	if !validStatus(status) {
 		panic(fmt.Sprintf("invalid WriteHeader code %d", status)) // as net/http would, but before it is saved
 	}
 	if r.status == 0 && (status >= http.StatusOK || status == http.StatusSwitchingProtocols) {
@@ -92,6 +92,9 @@ func (r *recorder) send() {
 		_, _ = r.client.Write(r.body) // as in Write
 	}
 }
+
+// silent reports whether the handler has given no answer.
+func (r *recorder) silent() bool { return r.status == 0 && !r.hijacked }
 
 // reply returns what to save, once the handler has returned.
 func (r *recorder) reply() *reply {

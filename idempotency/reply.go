@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // reply is what a handler answered.
@@ -29,6 +30,21 @@ type change struct {
 var notReplayed = []string{
 	"set-cookie", "date", "content-length", "ratelimit", "ratelimit-policy",
 	"connection", "keep-alive", "proxy-authenticate", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade",
+}
+
+func validStatus(status int) bool { return status >= 100 && status <= 999 }
+
+// asksForRetry reports whether a reply says "not now", and so is not final.
+func asksForRetry(status int, header http.Header) bool {
+	if status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
+		return false
+	}
+	for name, values := range header { // a handler may write to the map in any case
+		if strings.EqualFold(name, "Retry-After") && len(values) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *reply) replay(w http.ResponseWriter) error {
@@ -85,6 +101,7 @@ func replayable(list []change, connection []string) []change {
 	return slices.DeleteFunc(list, func(c change) bool {
 		name := strings.ToLower(c.Name)
 		return slices.Contains(notReplayed, name) || slices.Contains(hopByHop, name) ||
-			strings.HasPrefix(name, "x-ratelimit-") || strings.HasPrefix(c.Name, http.TrailerPrefix)
+			strings.HasPrefix(name, "x-ratelimit-") || strings.HasPrefix(c.Name, http.TrailerPrefix) ||
+			!utf8.ValidString(c.Name) // which net/http does not send, and the store would refuse
 	})
 }

@@ -26,6 +26,7 @@ func TestWhichHeadersAreReplayed(t *testing.T) {
 			h.Set("Location", "/orders/1")
 			h["Link"] = []string{"</a>", "</b>"}
 			h.Set("Filename", "caf\xe9")
+			h["Caf\xe9"] = []string{"not a name"}
 			h.Set("Content-Encoding", "own") // the body is no use without it
 			h.Add("Vary", "Accept")
 			h.Set("Cache-Control", "private")

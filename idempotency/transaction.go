@@ -2,6 +2,8 @@ package idempotency
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 
 	"gorm.io/gorm"
@@ -21,9 +23,9 @@ type Request struct {
 }
 
 // outcome is the stored form of a committed Transaction.
-type outcome[T any] struct {
-	Request string `json:"request"`
-	Result  *T     `json:"result"`
+type outcome struct {
+	Request string          `json:"request"`
+	Result  json.RawMessage `json:"result"`
 }
 
 // Transaction is db.Transaction that commits once for each caller and key. The
@@ -40,6 +42,9 @@ type outcome[T any] struct {
 func Transaction[T any](
 	ctx context.Context, keys *Keys, db *gorm.DB, req Request, fn func(tx *gorm.DB) (T, error),
 ) (result T, replayed bool, err error) {
+	if keys == nil || db == nil || fn == nil {
+		return result, false, errors.New("idempotency: Transaction needs keys, a db and a function, and one is nil")
+	}
 	if _, nested := db.Statement.ConnPool.(gorm.TxCommitter); nested {
 		return result, false, fmt.Errorf("idempotency: Transaction begins its own: %w", inkanstore.ErrInTransaction)
 	}
@@ -47,16 +52,18 @@ func Transaction[T any](
 	if t.id, err = identify(req.Caller, req.Key); err != nil {
 		return result, false, err
 	}
-	if replayed, err = t.read(ctx, t.store); !replayed && err == nil {
+	var saved outcome
+	switch replayed, err = t.store.Get(ctx, t.id, &saved); {
+	case err != nil:
+	case replayed:
+		err = t.open(saved)
+	default:
 		replayed, err = t.run(ctx, db, fn)
 	}
 	if err != nil {
 		return result, false, err
 	}
-	if t.saved.Result != nil {
-		result = *t.saved.Result
-	}
-	return result, replayed, nil
+	return t.result, replayed, nil
 }
 
 type transaction[T any] struct {
@@ -64,45 +71,47 @@ type transaction[T any] struct {
 	store   *inkanstore.Store
 	id      string
 	request string
-	saved   outcome[T]
+	result  T
 }
 
-func (t *transaction[T]) read(ctx context.Context, store *inkanstore.Store) (found bool, err error) {
-	found, err = store.Get(ctx, t.id, &t.saved)
-	return found, t.check(err)
-}
-
-// check puts a mismatch before err, which may be that another request's result
-// does not decode as a T.
-func (t *transaction[T]) check(err error) error {
-	if t.saved.Request != "" && t.saved.Request != t.request {
+// open takes the result from an outcome, if that is a sound one of this request.
+func (t *transaction[T]) open(saved outcome) error {
+	switch {
+	case saved.Request == "" || saved.Result == nil:
+		return errUnreadable
+	case saved.Request != t.request:
 		return ErrMismatch
 	}
-	return err
+	return decodeResult(saved.Result, &t.result)
 }
 
-// run relies on the key's row to commit once. The claim is there so that a
+// run relies on the key's row to commit once. The lock is there so that a
 // duplicate does not wait on that row.
 func (t *transaction[T]) run(ctx context.Context, db *gorm.DB, fn func(*gorm.DB) (T, error)) (replayed bool, err error) {
-	// A read first: on SQLite, claiming would wait for the open transaction.
-	switch running, err := t.store.IsLocked(ctx, t.id); {
-	case err != nil:
-		return false, err
-	case running:
-		return false, ErrInProgress
+	if db.Name() == "sqlite" { // with one writer, Lock would wait for the open transaction
+		switch running, err := t.store.IsLocked(ctx, t.id); {
+		case err != nil:
+			return false, err
+		case running:
+			return false, ErrInProgress
+		}
 	}
-	lease, err := t.keys.claim(ctx, t.store, t.id)
+	lease, err := t.keys.lock(ctx, t.store, t.id)
 	if err != nil {
 		return false, err
 	}
 	defer release(ctx, lease)
 
 	err = db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
-		store := t.store.WithTx(tx)
+		store, mine := t.store.WithTx(tx), outcome{Request: t.request}
 		// The write comes before Guard's read, or SQLite would not wait its turn.
-		added, err := store.AddOrGet(ctx, t.id, outcome[T]{Request: t.request}, t.keys.retention, &t.saved)
-		if replayed = !added; replayed || err != nil {
-			return t.check(err)
+		var saved outcome
+		added, err := store.AddOrGet(ctx, t.id, mine, t.keys.retention, &saved)
+		if err != nil {
+			return err
+		}
+		if replayed = !added; replayed {
+			return t.open(saved)
 		}
 		if err := lease.Guard(tx); err != nil {
 			return err
@@ -111,12 +120,14 @@ func (t *transaction[T]) run(ctx context.Context, db *gorm.DB, fn func(*gorm.DB)
 		if err != nil {
 			return err
 		}
-		if err := store.Set(ctx, t.id, outcome[T]{t.request, &result}, t.keys.retention); err != nil {
+		if mine.Result, err = encodeResult(&result); err != nil {
 			return err
 		}
-		// Read back, so that a result which no retry could decode does not commit.
-		_, err = t.read(ctx, store)
-		return err
+		// Opened now, so that a result which no retry could decode does not commit.
+		if err := t.open(mine); err != nil {
+			return err
+		}
+		return store.Set(ctx, t.id, mine, t.keys.retention)
 	})
 	return replayed, err
 }

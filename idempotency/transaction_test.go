@@ -234,6 +234,8 @@ func TestTransactionRefusesWhatItCannotMakeOnce(t *testing.T) {
 			_, _, err := (&process{db: tx, keys: p.keys}).pay(t.Context(), order("k"), succeed)
 			return err
 		}), inkanstore.ErrInTransaction)
+		_, _, err = idempotency.Transaction[int](t.Context(), p.keys, p.db, order("k"), nil)
+		require.ErrorContains(t, err, "nil")
 		p.requirePayments()
 	})
 }
