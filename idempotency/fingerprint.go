@@ -64,7 +64,7 @@ func fingerprintOf(r *http.Request, body []byte) (fingerprint, error) {
 // stands for itself.
 func formOf(r *http.Request, body []byte) (form, error) {
 	kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	// A JSON decoder may leave the last newline.
+	// White space that is not the whole body is what a JSON decoder in front leaves.
 	drained := len(bytes.TrimSpace(body)) == 0 && (len(body) == 0 || int64(len(body)) != r.ContentLength)
 	switch {
 	case r.MultipartForm != nil && len(r.MultipartForm.Value)+len(r.MultipartForm.File) > 0:
@@ -80,7 +80,7 @@ func formOf(r *http.Request, body []byte) (form, error) {
 			return formValues(values), nil
 		}
 	}
-	return nil, nil
+	return form{}, nil
 }
 
 // target is the path and query that the client sent, before any StripPrefix.

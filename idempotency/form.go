@@ -82,7 +82,7 @@ func rawUpload(body []byte, boundary string) form {
 	f, parts := form{}, multipart.NewReader(bytes.NewReader(body), boundary)
 	for {
 		part, err := parts.NextPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a body that was cut short.
+		if err == io.EOF { // a wrapped EOF is a body that was cut short
 			return f
 		}
 		if err != nil {
