@@ -39,6 +39,7 @@ type Keys struct {
 	maxBody   int64
 	maxReply  int64
 	required  bool
+	lossy     bool
 	log       func(context.Context, error)
 }
 
@@ -63,6 +64,10 @@ func WithMaxReply(bytes int64) Option { return func(k *Keys) { k.maxReply = byte
 // WithRequiredKey makes the middleware answer 400 to a request without a key,
 // which it otherwise passes on.
 func WithRequiredKey() Option { return func(k *Keys) { k.required = true } }
+
+// WithLossyResults lets [Transaction] store a result that JSON drops fields of,
+// such as one tagged json:"-". They come back zero, the first time too.
+func WithLossyResults() Option { return func(k *Keys) { k.lossy = true } }
 
 // WithErrorLog sets the function that the middleware tells of a failing store, a
 // reply that was not saved, and a handler that runs again. The default writes to

@@ -122,7 +122,34 @@ func TestResultsThatComeBack(t *testing.T) {
 		requireComesBack(p, "nil", (*payment)(nil))
 		requireComesBack(p, "nothing", struct{}{})
 		requireComesBack(p, "bytes", []byte("\xff"))
+		requireComesBack(p, "a large id", map[string]any{"id": json.Number("9007199254740993")})
 		requireComesBack(p, "computed", receipt{100, 19})
 		requireComesBack(p, "model", gorm.Model{ID: 1, CreatedAt: time.Date(2001, 2, 3, 4, 5, 6, 7, time.UTC)})
+	})
+}
+
+func TestAResultThatWouldChangeRollsBack(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		type user struct {
+			Name   string
+			Banned bool `json:"-"`
+		}
+		type account struct{ cents int }
+		returning := func(p *process, result any) (any, error) {
+			got, _, err := idempotency.Transaction(t.Context(), p.keys, p.db, order("k"), func(tx *gorm.DB) (any, error) {
+				return result, tx.Create(&payment{}).Error
+			})
+			return got, err
+		}
+		p := startPaying(t, dsn)
+		for cause, result := range map[string]any{"user.Banned": user{"bob", true}, "account.cents": []account{{1}}, "[]byte": "\x1f\x8b\xff"} {
+			_, err := returning(p, result)
+			require.ErrorContains(t, err, cause)
+		}
+		p.requirePayments()
+
+		got, err := returning(start(t, dsn, idempotency.WithLossyResults()), user{"bob", true})
+		require.NoError(t, err)
+		require.Equal(t, map[string]any{"Name": "bob"}, got)
 	})
 }

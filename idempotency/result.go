@@ -11,7 +11,13 @@ import (
 )
 
 // encodeResult returns what a pointer to a result is stored as. The store limits its size.
-func encodeResult(result any) (json.RawMessage, error) {
+func (k *Keys) encodeResult(result any) (json.RawMessage, error) {
+	if !k.lossy {
+		if err := codec.Lossy(result); err != nil {
+			return nil, fmt.Errorf("idempotency: the result would not come back whole: %w; "+
+				"return a type without it, such as the row's id, or use WithLossyResults", err)
+		}
+	}
 	return codec.Encode(result, math.MaxInt)
 }
 
@@ -27,7 +33,7 @@ func decodeResult[T any](stored json.RawMessage, result *T) error {
 		return nil
 	}
 	// A type's own MarshalJSON may write more than it reads, such as a total.
-	if again, err := encodeResult(result); err == nil && sameJSON(stored, again) {
+	if again, err := json.Marshal(result); err == nil && sameJSON(stored, again) {
 		return nil
 	}
 	return fmt.Errorf("idempotency: the result cannot be read: it was stored with a field that %v does not have", reflect.TypeFor[T]())

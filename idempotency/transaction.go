@@ -33,7 +33,10 @@ type outcome struct {
 // after any error or crash it is safe to call again.
 //
 // The result is stored as JSON, and comes back as that round-trips it, the first
-// time too. Replayed says that it is from an earlier call, and fn did not run.
+// time too. One that would lose a field is an error that rolls back; see
+// [WithLossyResults].
+//
+// Replayed says that the result is from an earlier call, and fn did not run.
 // While an earlier call is running, the error is [ErrInProgress], at once. An
 // error from fn rolls back, is returned, and leaves the key unused.
 //
@@ -120,7 +123,7 @@ func (t *transaction[T]) run(ctx context.Context, db *gorm.DB, fn func(*gorm.DB)
 		if err != nil {
 			return err
 		}
-		if mine.Result, err = encodeResult(&result); err != nil {
+		if mine.Result, err = t.keys.encodeResult(&result); err != nil {
 			return err
 		}
 		// Opened now, so that a result which no retry could decode does not commit.
