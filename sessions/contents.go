@@ -1,13 +1,14 @@
 package sessions
 
 import (
-	"bytes"
 	"encoding/gob"
 	"fmt"
 	"maps"
 	"time"
 
 	gorilla "github.com/gorilla/sessions"
+
+	"github.com/inkanstore/inkanstore/sessions/internal/record"
 )
 
 func init() { gob.Register(time.Time{}) }
@@ -18,42 +19,45 @@ type userKey struct{}
 
 // contents is a session as it is stored.
 type contents struct {
-	// User is bytes because JSON would alter an id that is not UTF-8.
+	// Name is the only cookie that opens the session. The first version stored none.
+	Name string `json:"name"`
+	// User is bytes because an id need not be UTF-8.
 	User   []byte `json:"user,omitempty"`
 	MaxAge int    `json:"max_age"`
+	// DefaultAge is set if MaxAge was the Store's, which the session then follows.
+	DefaultAge bool `json:"default_age,omitempty"`
 	// Values is gob, as in gorilla's own stores, so that they keep their types.
 	Values []byte `json:"values,omitempty"`
 }
 
-func pack(session *gorilla.Session) (contents, error) {
-	c := contents{User: []byte(User(session)), MaxAge: session.Options.MaxAge}
+func (s *Store) pack(session *gorilla.Session) (c contents, err error) {
+	maxAge := session.Options.MaxAge
+	c = contents{Name: session.Name(), User: []byte(User(session)), MaxAge: maxAge, DefaultAge: maxAge == s.Options.MaxAge}
 	values := maps.Clone(session.Values)
 	delete(values, userKey{})
-	if len(values) == 0 {
-		return c, nil
-	}
-	var buffer bytes.Buffer
-	if err := gob.NewEncoder(&buffer).Encode(values); err != nil {
+	if c.Values, err = record.Encode(values); err != nil {
 		return c, fmt.Errorf("sessions: cannot encode the values; pass your own types to gob.Register: %w", err)
 	}
-	c.Values = buffer.Bytes()
+	// The next request would take them for an earlier release's, and start afresh.
+	if _, err := record.Decode(c.Values); err != nil {
+		return c, fmt.Errorf("sessions: the values cannot be decoded again: %w", err)
+	}
 	return c, nil
 }
 
-// unpack changes the session only if it succeeds.
-func (c contents) unpack(session *gorilla.Session) error {
-	values := map[any]any{}
-	if len(c.Values) > 0 {
-		if err := gob.NewDecoder(bytes.NewReader(c.Values)).Decode(&values); err != nil {
-			return fmt.Errorf("sessions: cannot decode the values: %w", err)
-		}
-	}
-	if len(c.User) > 0 {
+func (c contents) unpack() (map[any]any, error) {
+	values, err := record.Decode(c.Values)
+	if err == nil && len(c.User) > 0 {
 		values[userKey{}] = string(c.User)
 	}
-	session.Values, session.Options.MaxAge = values, c.MaxAge
-	return nil
+	return values, err
 }
+
+func (c contents) same(other contents) bool {
+	return string(c.User) == string(other.User) && c.MaxAge == other.MaxAge && record.SameValues(c.Values, other.Values)
+}
+
+func (c contents) belongsTo(cookieName string) bool { return c.Name == "" || c.Name == cookieName }
 
 func (c contents) ttl() time.Duration {
 	if c.MaxAge == 0 {

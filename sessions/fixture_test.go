@@ -65,7 +65,19 @@ type visit struct {
 
 func open(t *testing.T, store *sessions.Store, id string) *visit {
 	t.Helper()
-	v := &visit{t: t, store: store, r: request(id), w: httptest.NewRecorder()}
+	return arrive(t, store, request(id), name)
+}
+
+func openAs(t *testing.T, store *sessions.Store, name, id string) *visit {
+	t.Helper()
+	r := request("")
+	r.Header.Set("Cookie", name+"="+id)
+	return arrive(t, store, r, name)
+}
+
+func arrive(t *testing.T, store *sessions.Store, r *http.Request, name string) *visit {
+	t.Helper()
+	v := &visit{t: t, store: store, r: r, w: httptest.NewRecorder()}
 	var err error
 	v.Session, err = store.Get(v.r, name)
 	require.NoError(t, err)

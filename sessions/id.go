@@ -35,4 +35,8 @@ func parseID(text string) (_ id, ok bool) {
 	return id{text, parts[1], generation}, true
 }
 
+func (i id) isLogin() bool { return i.userHash != "" }
+
 func (i id) key() string { return "id:" + record.Hash(i.text) }
+
+func (i id) replacedKey(cookieName string) string { return record.ReplacedKey(cookieName, i.text) }

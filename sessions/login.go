@@ -2,10 +2,8 @@ package sessions
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net/http"
-	"time"
 
 	gorilla "github.com/gorilla/sessions"
 
@@ -30,7 +28,7 @@ func (s *Store) Login(r *http.Request, w http.ResponseWriter, session *gorilla.S
 // while check runs voids this login too, so an old password that is being
 // verified cannot outlive its reset.
 func (s *Store) LoginIf(r *http.Request, w http.ResponseWriter, session *gorilla.Session, user string, check func() error) error {
-	generation, err := record.Generation(r.Context(), s.store, user)
+	generation, err := record.Generation(r.Context(), s.store, record.Hash(user))
 	if err != nil {
 		return err
 	}
@@ -44,22 +42,43 @@ func (s *Store) LoginIf(r *http.Request, w http.ResponseWriter, session *gorilla
 		maps.Copy(next.Values, session.Values)
 	}
 	next.Values[userKey{}] = user
-	if err := s.write(r.Context(), w, next, loginID(user, generation), s.succeeding(r, session)); err != nil {
+	id := loginID(user, generation)
+	stored, err := s.prepare(next, id)
+	if err == nil {
+		err = s.add(r.Context(), w, id, stored)
+	}
+	if err == nil {
+		err = s.supersede(r.Context(), session.Name(), withID(sentIDs(r, session.Name()), session.ID))
+	}
+	if err != nil {
 		return err
 	}
-	session.ID, session.Values = next.ID, next.Values
+	session.Values = next.Values
+	s.saved(session, id, stored)
+	setCookies(w, session.Options, id.text, session.Name(), spareName(session.Name()))
 	return nil
 }
 
-// succeeding returns the put that stores a session in the place of old.
-func (s *Store) succeeding(r *http.Request, old *gorilla.Session) put {
-	return func(ctx context.Context, key string, value any, ttl time.Duration) (bool, error) {
-		added, err := s.store.Add(ctx, key, value, ttl)
-		if err == nil {
-			err = s.delete(r, old)
-		}
-		return added, err
+// supersede ends the ids that a new one takes the place of, and marks them, so
+// that a request still on its way with them sets no cookie.
+func (s *Store) supersede(ctx context.Context, name string, ids []id) error {
+	if len(ids) == 0 {
+		return nil
 	}
+	ctx, cancel := record.ForLogout(ctx)
+	defer cancel()
+	rows, err := s.read(ctx, name, ids)
+	if err != nil {
+		return err
+	}
+	marks := map[string]any{}
+	for _, id := range ids {
+		marks[id.replacedKey(name)] = true
+	}
+	if err := s.store.SetMany(ctx, marks, record.ReplacedTTL); err != nil {
+		return err
+	}
+	return s.store.Delete(ctx, rows.ownKeys(ids)...)
 }
 
 // Logout ends the session and deletes its cookie. The session is then new and
@@ -79,41 +98,26 @@ func (s *Store) LogoutEverywhere(ctx context.Context, user string) error {
 	return record.NextGeneration(ctx, s.store, user)
 }
 
+// end ends every session that the browser sent under this name, or another
+// would take the ended one's place. So it also ends one that failed to load.
 func (s *Store) end(r *http.Request, w http.ResponseWriter, session *gorilla.Session) error {
-	if err := s.delete(r, session); err != nil {
-		return err
-	}
-	expired := *s.options(session)
-	expired.MaxAge = -1
-	http.SetCookie(w, gorilla.NewCookie(session.Name(), "", &expired))
-	return nil
-}
-
-// delete falls back on the cookie, for a session that failed to load.
-func (s *Store) delete(r *http.Request, session *gorilla.Session) error {
-	id, ok := parseID(session.ID)
-	if !ok {
-		if id, ok = cookieID(r, session.Name()); !ok {
-			return nil
-		}
-	}
 	ctx, cancel := record.ForLogout(r.Context())
 	defer cancel()
-	return s.store.Delete(ctx, id.key())
-}
-
-// checkLogin keeps a void login from being saved, since its cookie might
-// overwrite that of a later one.
-func (s *Store) checkLogin(ctx context.Context, user string, id id) error {
-	if user == "" {
-		return nil
+	name := session.Name()
+	ids := withID(sentIDs(r, name), session.ID)
+	rows, err := s.read(ctx, name, ids, replacedKeys(name, ids)...)
+	if err != nil {
+		return err
 	}
-	if id.userHash != record.Hash(user) {
-		return errors.New("sessions: the ID of a logged-in session was changed; for a new one, call Login")
+	if rows.allReplaced(ids) { // the browser's cookie is now a later login's, so it stays
+		return s.store.Delete(ctx, rows.ownKeys(ids)...)
 	}
-	generation, err := record.Generation(ctx, s.store, user)
-	if err == nil && generation != id.generation {
-		return ErrLoggedOut
+	if err := s.store.Delete(ctx, append(rows.ownKeys(ids), replacedKeys(name, ids)...)...); err != nil {
+		return err
 	}
-	return err
+	*originOf(session) = origin{known: true}
+	expired := *s.options(session)
+	expired.MaxAge = -1
+	setCookies(w, &expired, "", name, spareName(name))
+	return nil
 }

@@ -1,5 +1,5 @@
-// Package record is what both kinds of session store keep in the same way:
-// hashed keys, and each user's generation.
+// Package record is what both kinds of session store do in the same way, such
+// as hashing keys and keeping each user's generation.
 //
 // A generation counts how often a user was logged out everywhere. A login
 // belongs to the generation in which it was made, and is void in any other. So
@@ -11,6 +11,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -18,6 +19,15 @@ import (
 )
 
 const logoutTimeout = 10 * time.Second
+
+// ReplacedTTL is how long a request with a cookie that a login has replaced
+// counts as one that left before the login. It is short, because a browser that
+// never got the login's reply can start no anonymous session meanwhile.
+const ReplacedTTL = time.Minute
+
+// MaxSentIDs bounds what a request's cookies of one name can cost. A browser
+// sends one for each path and domain that the cookie was ever set for.
+const MaxSentIDs = 32
 
 // ErrNoUser refuses the name that stands for nobody.
 var ErrNoUser = errors.New("sessions: the user's id is empty")
@@ -31,16 +41,35 @@ func Hash(id string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
+// ReplacedKey is the key of the mark that a login leaves on the cookie that it replaces.
+func ReplacedKey(cookieName, id string) string { return "replaced:" + Hash(cookieName+"="+id) }
+
 // GenerationKey is the key of the generation of the user with that Hash.
 func GenerationKey(userHash string) string { return "user:" + userHash }
 
-// Generation reads a user's generation.
-func Generation(ctx context.Context, store *inkanstore.Store, user string) (generation int64, err error) {
-	if user == "" {
+// Generation reads the generation of the user with that Hash.
+func Generation(ctx context.Context, store *inkanstore.Store, userHash string) (int64, error) {
+	if userHash == Hash("") {
 		return 0, ErrNoUser
 	}
-	_, err = store.Get(ctx, GenerationKey(Hash(user)), &generation)
-	return generation, err
+	var row json.RawMessage
+	if _, err := store.Get(ctx, GenerationKey(userHash), &row); err != nil {
+		return 0, err
+	}
+	return ParseGeneration(row)
+}
+
+// ParseGeneration reads a generation's row, which is nil if there is none. One
+// that cannot be read is an error, since any guess could undo a logout.
+func ParseGeneration(row json.RawMessage) (int64, error) {
+	if row == nil {
+		return 0, nil
+	}
+	var generation *int64
+	if json.Unmarshal(row, &generation) != nil || generation == nil {
+		return 0, errors.New("sessions: the record of the user's logouts is damaged, so no login of theirs is accepted")
+	}
+	return *generation, nil
 }
 
 // NextGeneration logs a user out everywhere.
