@@ -45,9 +45,13 @@ func slowRequest(args []string) error {
 	app.Get("/slow", func(c fiber.Ctx) error {
 		s := session.FromContext(c)
 		fmt.Println(s.Fresh())
-		s.Set("visits", 1)
-		if testproc.Next() == "regenerate" {
+		switch testproc.Next() {
+		case "save":
+			s.Set("visits", 1)
+		case "regenerate":
 			return s.Regenerate()
+		case "set the same":
+			s.Set("visits", s.Get("visits"))
 		}
 		return nil
 	})
@@ -69,11 +73,13 @@ func newApp(store *inkanstore.Store) *fiber.App {
 		s.Set("visits", visits+1)
 		return c.JSON(visits + 1)
 	})
+	app.Get("/visits", func(c fiber.Ctx) error { return c.JSON(session.FromContext(c).Get("visits")) })
 	return app
 }
 
 type reply struct {
 	status int
+	header http.Header
 	cookie http.Cookie
 	body   any
 }
@@ -86,7 +92,7 @@ func send(app *fiber.App, method, path, id string) (reply, error) {
 		return reply{}, err
 	}
 	defer response.Body.Close()
-	r := reply{status: response.StatusCode}
+	r := reply{status: response.StatusCode, header: response.Header}
 	for _, cookie := range response.Cookies() {
 		r.cookie = *cookie
 	}
@@ -119,6 +125,7 @@ func (s site) do(method, path, id string) reply {
 func (s site) login(id, user string) string {
 	return s.do(http.MethodPost, "/login?password=right&user="+user, id).cookie.Value
 }
+func (s site) visits(id string) any  { return s.do(http.MethodGet, "/visits", id).body }
 func (s site) user(id string) any    { return s.do(http.MethodGet, "/me", id).body }
 func (s site) visit(id string) reply { return s.do(http.MethodPost, "/visit", id) }
 
@@ -153,7 +160,7 @@ func TestIDsAreStoredOnlyAsHashes(t *testing.T) {
 		db, _ := testdb.Open(t, s.dsn)
 		var rows []inkanstore.StoreEntry
 		require.NoError(t, db.Find(&rows).Error)
-		require.Len(t, rows, 2, "the session, and the old id's tombstone")
+		require.Len(t, rows, 3, "the session, and the old id's tombstone and mark")
 		for _, row := range rows {
 			assert.True(t, strings.HasPrefix(string(row.Key), "inkan:\x00sessions\x00"), "in a namespace")
 			assert.NotRegexp(t, before+"|"+after, string(row.Key)+string(row.Value))
@@ -172,6 +179,8 @@ func TestARequestInFlightBringsNothingBack(t *testing.T) {
 		"logout":                  {logout, "save"},
 		"logout, with new id":     {logout, "regenerate"},
 		"a new login":             {func(s site, id string) { s.login(id, "alice") }, "save"},
+		"logout, unchanged":       {logout, "nothing"},
+		"Reset":                   {func(s site, _ string) { require.NoError(s.t, s.storage.Reset()) }, "save"},
 		"everywhere":              {everywhere, "save"},
 		"everywhere, with new id": {everywhere, "regenerate"},
 	} {
@@ -183,10 +192,8 @@ func TestARequestInFlightBringsNothingBack(t *testing.T) {
 
 				c.end(s, id)
 				elsewhere.Send(c.then)
-				sent := elsewhere.Line()
+				assert.Empty(t, elsewhere.Line(), "it sends no cookie")
 				elsewhere.Wait()
-				require.NotEmpty(t, sent)
-				assert.Equal(t, "", s.user(sent))
 				assert.Equal(t, "", s.user(id))
 			})
 		})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/inkanstore/inkanstore/examples/ginsessions"
 	"github.com/inkanstore/inkanstore/internal/testdb"
+	"github.com/inkanstore/inkanstore/sessions"
 )
 
 func TestALoginIsSeenByAnotherRouter(t *testing.T) {
@@ -36,4 +37,15 @@ func TestALoginIsSeenByAnotherRouter(t *testing.T) {
 		me.AddCookie(cookie)
 		assert.JSONEq(t, `"alice"`, serve(me).Body.String())
 	})
+}
+
+func TestALoginAfterTheReplyHasBegunSaysSo(t *testing.T) {
+	store := sessions.New(testdb.Store(t, testdb.SQLite(t)))
+	c, _ := gin.CreateTestContext(httptest.NewRecorder())
+	c.Request = httptest.NewRequest(http.MethodGet, "/", nil)
+	session, err := store.Get(c.Request, "session")
+	require.NoError(t, err)
+	c.String(http.StatusOK, "hello")
+	assert.ErrorContains(t, store.Login(c.Request, c.Writer, session, "alice"), "reply has begun")
+	assert.ErrorContains(t, session.Save(c.Request, c.Writer), "reply has begun")
 }

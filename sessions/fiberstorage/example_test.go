@@ -18,9 +18,9 @@ func ExampleNew() {
 	storage := fiberstorage.New(inkanstore.From(db))
 
 	fmt.Println(errors.Join(
-		storage.Set("session:abc", []byte("alice"), time.Hour), // the login
-		storage.Delete("session:abc"),                          // the logout
-		storage.Set("session:abc", []byte("alice"), time.Hour), // the request in flight
+		storage.Set("session:abc", session(), time.Hour), // the login
+		storage.Delete("session:abc"),                    // the logout
+		storage.Set("session:abc", session(), time.Hour), // the request in flight
 	))
 	fmt.Println(storage.Get("session:abc"))
 	// Output:

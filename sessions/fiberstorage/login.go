@@ -2,17 +2,80 @@ package fiberstorage
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strconv"
 
 	"github.com/inkanstore/inkanstore/sessions/internal/record"
 )
 
-// The login is kept in the session's own values. It is tied to the session's id,
-// or a Regenerate in flight would carry it past a logout.
+// The login is kept in the session's own values.
 const (
-	userKey       = "inkanstore.user"
+	userKey  = "inkanstore.user"
+	loginKey = "inkanstore.login"
+	// The first version stored these in place of loginKey.
 	generationKey = "inkanstore.generation"
 	idHashKey     = "inkanstore.id"
 )
+
+// loginForm is plain text, so that it can be found inside any Codec's encoding of it.
+var loginForm = regexp.MustCompile(`user=([\w-]{43}) generation=(\d{1,18}) id=([\w-]{43})`)
+
+type login struct {
+	userHash   string
+	generation int64
+	idHash     string // of the id that Login gave the session
+}
+
+func (l login) String() string {
+	return fmt.Sprintf("user=%s generation=%d id=%s", l.userHash, l.generation, l.idHash)
+}
+
+func parseLogin(text string) login {
+	parts := loginForm.FindStringSubmatch(text)
+	if parts == nil {
+		return login{}
+	}
+	generation, _ := strconv.ParseInt(parts[2], 10, 64) // 18 digits fit
+	return login{parts[1], generation, parts[3]}
+}
+
+// loginOf returns the login in a session's values, or the zero value.
+func loginOf(get func(key any) any) login {
+	if text, ok := get(loginKey).(string); ok {
+		return parseLogin(text)
+	}
+	user, _ := get(userKey).(string)
+	generation, ok := get(generationKey).(int64)
+	idHash, _ := get(idHashKey).(string)
+	if !ok {
+		return login{}
+	}
+	return login{record.Hash(user), generation, idHash}
+}
+
+func (l login) exists() bool { return l != login{} }
+
+// madeFor reports whether key is that of the id that Login gave the session.
+func (l login) madeFor(key string) bool {
+	for id := range idsIn(key) {
+		if l.exists() && (id == l.idHash || record.Hash(id) == l.idHash) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkGeneration returns errEnded for a login that LogoutEverywhere has voided.
+func (s *Storage) checkGeneration(ctx context.Context, l login) error {
+	if !l.exists() {
+		return nil
+	}
+	generation, err := record.Generation(ctx, s.users, l.userHash)
+	return endedUnless(generation == l.generation, err)
+}
 
 // Session is Fiber's *session.Middleware or *session.Session.
 type Session interface {
@@ -21,6 +84,14 @@ type Session interface {
 	Set(key, value any)
 	Regenerate() error
 	Reset() error
+}
+
+var errNoSession = errors.New("sessions: the request has no session; put Fiber's session middleware in front of this handler")
+
+// isNil also sees the nil pointer that session.FromContext returns.
+func isNil(session Session) bool {
+	v := reflect.ValueOf(session)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 // Login gives the session a new id and makes it the user's. The values are
@@ -34,7 +105,10 @@ func (s *Storage) Login(ctx context.Context, session Session, user string) error
 // credentials, and returns its error. A [Storage.LogoutEverywhere] that comes
 // while check runs voids this login too.
 func (s *Storage) LoginIf(ctx context.Context, session Session, user string, check func() error) error {
-	generation, err := record.Generation(ctx, s.users, user)
+	if isNil(session) {
+		return errNoSession
+	}
+	generation, err := record.Generation(ctx, s.users, record.Hash(user))
 	if err != nil {
 		return err
 	}
@@ -49,25 +123,28 @@ func (s *Storage) LoginIf(ctx context.Context, session Session, user string, che
 		return err
 	}
 	session.Set(userKey, user)
-	session.Set(generationKey, generation)
-	session.Set(idHashKey, record.Hash(session.ID()))
+	session.Set(loginKey, login{record.Hash(user), generation, record.Hash(session.ID())}.String())
 	return nil
 }
 
-// User returns who is logged in to the session, or "" if nobody is. It resets
-// a session whose user has been logged out everywhere, or whose id was changed
-// by anything but Login. So call it before trusting any of the session's values.
+// User returns who is logged in to the session, or "" if nobody is. It resets a
+// session whose user has been logged out everywhere since it was loaded.
 func (s *Storage) User(ctx context.Context, session Session) (string, error) {
+	if isNil(session) {
+		return "", errNoSession
+	}
 	user, _ := session.Get(userKey).(string)
 	if user == "" {
 		return "", nil
 	}
-	generation, err := record.Generation(ctx, s.users, user)
-	if err != nil {
-		return "", err
+	login, err := loginOf(session.Get), errEnded
+	if login.userHash == record.Hash(user) {
+		err = s.checkGeneration(ctx, login)
 	}
-	if session.Get(generationKey) != generation || session.Get(idHashKey) != record.Hash(session.ID()) {
+	if errors.Is(err, errEnded) {
 		return "", session.Reset()
+	} else if err != nil {
+		return "", err
 	}
 	return user, nil
 }

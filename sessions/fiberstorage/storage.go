@@ -4,7 +4,8 @@ package fiberstorage
 
 import (
 	"context"
-	"regexp"
+	"errors"
+	"strings"
 	"time"
 
 	"gorm.io/gorm"
@@ -13,19 +14,12 @@ import (
 	"github.com/inkanstore/inkanstore/sessions/internal/record"
 )
 
-// tombstoneTTL is longer than any request that is in flight at a logout.
-const tombstoneTTL = 24 * time.Hour
-
-// sessionKey matches the keys of Fiber's session middleware: "session:" and the
-// id, or in early releases of v3 its bare random token. Other middleware, such
-// as the cache, sets a key again after deleting it, and must be let.
-var sessionKey = regexp.MustCompile(`^(session:|[\w-]{43}$)`)
-
 // Storage is a fiber.Storage. It is safe for concurrent use.
 //
-// Fiber saves a session at the end of each request, with a Set that does not
-// say whether it creates or updates. So deleting a session leaves a tombstone
-// for a day, during which a Set of that key does nothing.
+// It tells a session from other values by its format, whatever its key. Fiber
+// saves a session at the end of each request, with a Set that does not say
+// whether it creates or updates. So deleting a session leaves a tombstone for a
+// day, during which it cannot be saved again.
 type Storage struct {
 	users      *inkanstore.Store
 	values     *inkanstore.Store
@@ -45,14 +39,23 @@ func (s *Storage) WithTx(tx *gorm.DB) *Storage {
 	return &Storage{users: s.users.WithTx(tx), values: s.values.WithTx(tx), tombstones: s.tombstones.WithTx(tx)}
 }
 
-// GetWithContext returns a key's value, or nil if there is none.
-func (s *Storage) GetWithContext(ctx context.Context, key string) (value []byte, err error) {
-	_, err = s.values.Get(ctx, record.Hash(key), &value)
-	return value, err
+// GetWithContext returns a key's value, or nil if there is none. A session counts
+// as none if its user was logged out everywhere, if it was saved under another
+// cookie's name, or if its values no longer decode.
+func (s *Storage) GetWithContext(ctx context.Context, key string) ([]byte, error) {
+	var stored entry
+	found, err := s.values.Get(ctx, record.Hash(key), &stored)
+	// Only a miss that may be a session's is worth a look at the request's cookies.
+	if err != nil || !isSession(stored.Value) && (found || !strings.Contains(key, keyMark)) {
+		return stored.Value, err
+	}
+	return s.load(ctx, requestOf(ctx), key, stored)
 }
 
 // SetWithContext stores a value for ttl, or for ever if that is 0. As Fiber
-// asks, an empty key or value is ignored. So is a session that was deleted.
+// asks, an empty key or value is ignored. So is a session that has ended, and
+// the reply then sets no cookie for it. A session that the request has not
+// changed is only extended.
 func (s *Storage) SetWithContext(ctx context.Context, key string, value []byte, ttl time.Duration) error {
 	if key == "" || len(value) == 0 {
 		return nil
@@ -60,34 +63,54 @@ func (s *Storage) SetWithContext(ctx context.Context, key string, value []byte, 
 	if ttl > 0 {
 		ttl = max(ttl, time.Millisecond) // it may be what is left of a longer one
 	}
-	hash := record.Hash(key)
-	if sessionKey.MatchString(key) {
-		// The tombstone is written before the delete, so whoever misses the row sees it.
-		if replaced, err := s.values.Replace(ctx, hash, value, ttl); replaced || err != nil {
-			return err
-		}
-		if ended, err := s.tombstones.Get(ctx, hash, nil); ended || err != nil {
-			return err
-		}
+	if !isSession(value) {
+		return s.values.Set(ctx, record.Hash(key), value, ttl)
 	}
-	return s.values.Set(ctx, hash, value, ttl)
+	r := requestOf(ctx)
+	r.keepPrivate()
+	inUse := r.twinsOf(key)[0]
+	err := s.save(ctx, r, inUse.key, value, ttl)
+	if err != nil {
+		r.correctCookie(key, "") // it would overwrite a later login's
+	} else if inUse.key != key {
+		r.correctCookie(key, inUse.id)
+	}
+	if errors.Is(err, errEnded) {
+		return nil
+	}
+	return err
 }
 
-// DeleteWithContext deletes a key, even if ctx has ended. A missing key is no error.
+// DeleteWithContext deletes a key. A missing key is no error. A session is
+// deleted even if ctx has ended, because that is a logout.
 func (s *Storage) DeleteWithContext(ctx context.Context, key string) error {
-	ctx, cancel := record.ForLogout(ctx)
-	defer cancel()
-	hash := record.Hash(key)
-	if sessionKey.MatchString(key) {
-		if err := s.tombstones.Set(ctx, hash, true, tombstoneTTL); err != nil {
+	r := requestOf(ctx)
+	for _, twin := range r.twinsOf(key) { // all, or another would take the ended one's place
+		if err := s.delete(ctx, r, twin.key); err != nil {
 			return err
 		}
 	}
-	return s.values.Delete(ctx, hash)
+	return s.unmarkTwins(ctx, r, key)
 }
 
-// ResetWithContext deletes every key of this Storage, and nothing else. It
-// leaves no tombstones, so a request in another process may still save its session.
+func (s *Storage) delete(ctx context.Context, r *request, key string) (err error) {
+	lasting, cancel := record.ForLogout(ctx)
+	defer cancel()
+	stored, found := r.loaded[key]
+	if !found {
+		if found, err = s.values.Get(lasting, record.Hash(key), &stored); err != nil {
+			return err
+		}
+	}
+	if isSession(stored.Value) {
+		return s.end(lasting, r, key)
+	}
+	r.renewed = r.renewed || !found // it may be a new session, which is not stored yet
+	return s.values.Delete(ctx, record.Hash(key))
+}
+
+// ResetWithContext deletes every key of this Storage, and nothing else. A
+// request that has loaded its session already does not bring it back.
 func (s *Storage) ResetWithContext(ctx context.Context) error { return s.values.Clear(ctx) }
 
 // Get is GetWithContext with no deadline.
