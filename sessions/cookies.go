@@ -46,7 +46,7 @@ func setCookies(w http.ResponseWriter, options *gorilla.Options, value string, n
 	header := w.Header()
 	header.Set("Cache-Control", record.Private(header.Values("Cache-Control")))
 	// In lower case it is a line of its own, which outlasts a later Header.Set.
-	header["cache-control"] = []string{"private"} //nolint:staticcheck // See above.
+	header["cache-control"] = []string{"private"}
 	for _, name := range record.CDNHeaders {
 		header.Del(name)
 	}
