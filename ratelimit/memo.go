@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -37,6 +38,8 @@ func (w window) covers(count counter) bool {
 // memo is what this process remembers of a key. It can refuse a request, but
 // never allow one.
 type memo struct {
+	owed atomic.Int64 // refusals that were counted, and are yet to be refunded
+
 	mu         sync.Mutex // guards the rest
 	window     window
 	refusals   int // in a row, in this window

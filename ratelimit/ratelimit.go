@@ -11,7 +11,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -27,6 +26,9 @@ const (
 	maxWindow = 10 * 365 * 24 * time.Hour
 	// rememberedKeys bounds a Limiter's memory, at about 300 bytes a key.
 	rememberedKeys = 1 << 16
+	// refundAbove is how long a window must have left to be worth a refund. One
+	// that ends sooner is over before another release of the app can meet it.
+	refundAbove = 5 * time.Second
 )
 
 // ErrInvalidCost means that a cost is negative.
@@ -53,9 +55,12 @@ type Result struct {
 	ResetAfter time.Duration
 }
 
-// New returns a Limiter that allows each key limit in each window. Limiters of
-// one name share their counts, so give every process the same numbers. The name
-// appears in headers, and must be printable ASCII.
+// New returns a Limiter that allows each key limit in each window. The name
+// identifies the counts, across processes and releases of the app, so each policy
+// needs its own. It appears in headers, and must be printable ASCII.
+//
+// A changed limit applies to what has been spent so far. If the window has been
+// shortened, a key with more than the new window left starts a new one.
 //
 // Counting happens outside any transaction that store is in.
 func New(store *inkanstore.Store, name string, limit int64, window time.Duration) (*Limiter, error) {
@@ -94,24 +99,45 @@ func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (Result, e
 	if flood {
 		return l.result(false, before), nil
 	}
-	sent := time.Now()
-	count, allowed, err := l.spend(ctx, id.String(), cost)
+	d, now, usable, err := l.ask(ctx, id.String(), cost, before)
+	if err == nil && !usable {
+		if err = l.restart(ctx, id.String(), d.count); err == nil {
+			d, now, _, err = l.ask(ctx, id.String(), cost, window{})
+		}
+	}
 	if err != nil {
 		return Result{}, err
 	}
-	now := before
+	if d.count == 0 { // nothing was spent, so no window is open
+		return Result{Allowed: d.allowed, Remaining: l.limit, ResetAfter: l.window}, nil
+	}
+	m.note(now, !d.allowed && before.covers(now.count))
+	if d.overdrawn && time.Until(now.latest) > refundAbove {
+		l.refund(ctx, id.String(), m)
+	}
+	return l.result(d.allowed, now), nil
+}
+
+// ask has the database decide, and returns the window as it is afterwards. That
+// is not usable if it was stored with a longer window, or is no count at all.
+func (l *Limiter) ask(ctx context.Context, key string, cost int64, before window) (d decision, now window, usable bool, err error) {
+	sent := time.Now()
+	d, err = l.spend(ctx, key, cost, before.count.used() >= l.limit && sent.Before(before.earliest))
+	if err != nil || d.count == unreadable {
+		return d, window{latest: sent.Add(l.window)}, false, err
+	}
+	count := d.count - d.count.over(l.limit) // refunds make the rest come and go
+	now, tooLong := before, false
 	switch {
-	case count == 0: // nothing was spent, so no window is open
-		return Result{Allowed: allowed, Remaining: l.limit, ResetAfter: l.window}, nil
-	case allowed && count == counter(cost):
+	case count == 0:
+	case d.allowed && count == counter(cost):
 		now = endingIn(l.window, sent)
-	case !allowed || !before.covers(count):
+	case !d.allowed || !before.covers(count-counter(cost)):
 		// A refusal always asks, since the client will wait for as long as it says.
-		now = l.readEnd(ctx, id.String())
+		now, tooLong = l.readEnd(ctx, key)
 	}
 	now.count = count
-	m.note(now, !allowed && before.covers(count))
-	return l.result(allowed, now), nil
+	return d, now, !tooLong, nil
 }
 
 // Reset gives key its whole limit again, in a new window. Another process that
@@ -123,44 +149,11 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 	return err
 }
 
-// spend makes the decision, in the database.
-func (l *Limiter) spend(ctx context.Context, key string, cost int64) (count counter, allowed bool, err error) {
-	switch {
-	case cost == 0 || cost > l.limit:
-		_, err = l.store.Get(ctx, key, &count)
-		return count, cost == 0, err
-	case cost == 1:
-		// A refusal is counted too, but by then there is nothing left to waste.
-		sum, err := l.store.Increment(ctx, key, 1, l.window)
-		return counter(sum), counter(sum).used() <= l.limit, err
-	}
-	// Adding and then refunding would refuse others meanwhile, and the refund
-	// could land in the next window.
-	err = l.store.Update(ctx, key, &count, l.window, func(bool) error {
-		if allowed = count.used()+cost <= l.limit; allowed {
-			count += counter(cost)
-		}
-		return nil
-	})
-	return count, allowed, err
-}
-
-// readEnd asks when key's window ends. The decision has been made and counted,
-// so if that fails the answer is the latest that it could be.
-func (l *Limiter) readEnd(ctx context.Context, key string) window {
-	sent := time.Now()
-	left, _, err := l.store.TTL(ctx, key)
-	if err != nil {
-		return window{latest: sent.Add(l.window)}
-	}
-	return endingIn(left, sent)
-}
-
 func (l *Limiter) result(allowed bool, w window) Result {
 	return Result{
 		Allowed:    allowed,
 		Remaining:  max(l.limit-w.count.used(), 0),
-		ResetAfter: min(max(time.Until(w.latest), 0), l.window),
+		ResetAfter: max(time.Until(w.latest), 0),
 	}
 }
 
@@ -182,18 +175,3 @@ type digest [sha256.Size]byte
 func digestOf(key string) digest { return sha256.Sum256([]byte(key)) }
 
 func (d digest) String() string { return hex.EncodeToString(d[:]) }
-
-// counter is the stored number. Its low bits are what has been used. The rest
-// are 0 in a window that a request opened and random in one that Reset did,
-// which is how other processes learn that the end they know is out of date.
-type counter int64
-
-const usedBits = 40 // holds MaxLimit, and 99 billion refusals more
-
-func freshCounter() counter {
-	return (1 + rand.N[counter](1<<22)) << usedBits // it only has to differ from the last
-}
-
-func (c counter) used() int64 { return int64(c) & (1<<usedBits - 1) }
-
-func (c counter) mark() int64 { return int64(c) >> usedBits }
