@@ -29,6 +29,30 @@ func ExampleLimiter_Middleware() {
 	// Output: "api";q=100;w=60
 }
 
+func ExampleWithTrustedProxies() {
+	db, done := testdb.MockApp()
+	defer done()
+	mux := http.NotFoundHandler()
+	limiter, err := ratelimit.New(inkanstore.From(db), "api", 1, time.Minute)
+	if err != nil {
+		panic(err)
+	}
+
+	handler := limiter.Middleware(ratelimit.WithTrustedProxies("127.0.0.1", "::1", "10.0.5.0/24"))(mux)
+
+	for _, client := range []string{"192.0.2.1", "192.0.2.2", "192.0.2.1"} {
+		request, reply := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder()
+		request.RemoteAddr = "10.0.5.1:4000"
+		request.Header.Set("X-Forwarded-For", client)
+		handler.ServeHTTP(reply, request)
+		fmt.Println(client, reply.Code != http.StatusTooManyRequests)
+	}
+	// Output:
+	// 192.0.2.1 true
+	// 192.0.2.2 true
+	// 192.0.2.1 false
+}
+
 func ExampleLimiter_AllowN() {
 	db, done := testdb.MockApp()
 	defer done()

@@ -10,47 +10,30 @@ import (
 	"time"
 )
 
-// Option configures [Limiter.Middleware].
-type Option func(*middleware)
-
-// WithKey says whose limit a request spends. The default is the [AddressKey] of
-// the peer, and never a header, which a client could set.
-func WithKey(key func(*http.Request) string) Option { return func(m *middleware) { m.key = key } }
-
-// WithCost says how much a request spends. The default is 1, and 0 is free.
-func WithCost(cost func(*http.Request) int64) Option { return func(m *middleware) { m.cost = cost } }
-
-// WithFailOpen lets requests through when the store fails, in place of a 503.
-func WithFailOpen() Option { return func(m *middleware) { m.failOpen = true } }
-
-// WithTimeout sets how long the store may take before that is a failure. The
-// default is 5 s, and 0 is as long as the request lasts.
-func WithTimeout(d time.Duration) Option { return func(m *middleware) { m.timeout = d } }
-
-// WithErrorLog sets the function that is told of each failure. The default
-// writes to [slog.Default].
-func WithErrorLog(log func(context.Context, error)) Option {
-	return func(m *middleware) { m.log = log }
-}
-
 type middleware struct {
 	limiter  *Limiter
-	key      func(*http.Request) string
+	proxies  proxies
+	key      func(*http.Request) string // nil for the client's address
 	cost     func(*http.Request) int64
 	failOpen bool
 	timeout  time.Duration
 	log      func(context.Context, error)
+	invalid  error  // what is wrong with the options
 	name     string // as a structured field's string
 	policy   string
 }
 
-// Middleware answers 429, with Retry-After, to a request over the limit, and
-// 503 when the store fails. It adds the RateLimit-Policy and RateLimit headers
-// to those of any other Limiter on the way.
+// Middleware answers 429 to a request over the limit and 503 when the store
+// fails, both with Retry-After. It adds the RateLimit-Policy and RateLimit
+// headers to those of any other Limiter on the way.
+//
+// Behind a proxy it needs [WithTrustedProxies] or [WithKey]. With neither, a
+// request from a loopback or private peer that has a forwarding header is
+// [ErrUnknownClient], and gets a 500. An invalid option is logged at once, and
+// makes every request a 500.
 func (l *Limiter) Middleware(opts ...Option) func(http.Handler) http.Handler {
 	m := &middleware{
 		limiter: l,
-		key:     func(r *http.Request) string { return AddressKey(r.RemoteAddr) },
 		cost:    func(*http.Request) int64 { return 1 },
 		timeout: 5 * time.Second,
 		log:     func(ctx context.Context, err error) { slog.ErrorContext(ctx, "rate limit failed", "error", err) },
@@ -60,9 +43,17 @@ func (l *Limiter) Middleware(opts ...Option) func(http.Handler) http.Handler {
 	for _, opt := range opts {
 		opt(m)
 	}
+	if m.proxies.header != "" && !m.proxies.declared {
+		m.reject(errors.New("ratelimit: WithProxyHeader needs WithTrustedProxies"))
+	}
+	if m.invalid != nil {
+		m.log(context.Background(), m.invalid)
+	}
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if status := m.decide(w.Header(), r); status != http.StatusOK {
+				// Earlier middleware may have let caches keep the page, and serve it to others.
+				w.Header().Set("Cache-Control", "no-store")
 				http.Error(w, http.StatusText(status), status)
 				return
 			}
@@ -75,7 +66,11 @@ func (l *Limiter) Middleware(opts ...Option) func(http.Handler) http.Handler {
 func (m *middleware) decide(header http.Header, r *http.Request) int {
 	result, err := m.allow(r)
 	if err != nil {
-		return m.failure(r.Context(), err)
+		status := m.failure(r.Context(), err)
+		if status == http.StatusServiceUnavailable {
+			header.Set("Retry-After", "1") // or idempotency middleware in front would take it as final
+		}
+		return status
 	}
 	wait := seconds(result.ResetAfter)
 	header.Add("RateLimit-Policy", m.policy)
@@ -88,7 +83,14 @@ func (m *middleware) decide(header http.Header, r *http.Request) int {
 }
 
 func (m *middleware) allow(r *http.Request) (Result, error) {
-	ctx, key, cost := r.Context(), m.key(r), m.cost(r)
+	if m.invalid != nil {
+		return Result{}, m.invalid
+	}
+	key, err := m.keyOf(r)
+	if err != nil {
+		return Result{}, err
+	}
+	ctx, cost := r.Context(), m.cost(r)
 	if m.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, m.timeout)
@@ -97,17 +99,40 @@ func (m *middleware) allow(r *http.Request) (Result, error) {
 	return m.limiter.AllowN(ctx, key, cost)
 }
 
-// failure fails open only for what a client cannot bring about.
+func (m *middleware) keyOf(r *http.Request) (string, error) {
+	if m.key != nil && !m.proxies.declared {
+		return m.key(r), nil
+	}
+	client, err := m.proxies.client(r, func(err error) { m.log(r.Context(), err) })
+	switch {
+	case err != nil:
+		return "", err
+	case m.key == nil:
+		return AddressKey(client), nil
+	}
+	direct := *r
+	direct.RemoteAddr = client
+	key := m.key(&direct)
+	// If the function has read the body, the handler needs what came of that.
+	r.Body, r.Form, r.PostForm, r.MultipartForm = direct.Body, direct.Form, direct.PostForm, direct.MultipartForm
+	return key, nil
+}
+
+// failure returns the status for an error. A request whose own context has ended
+// never fails open, since a client can bring that about by hanging up or by
+// being slow.
 func (m *middleware) failure(ctx context.Context, err error) int {
 	if errors.Is(ctx.Err(), context.Canceled) { // the client hung up
 		return http.StatusServiceUnavailable
 	}
 	m.log(ctx, err)
 	switch {
-	case errors.Is(err, ErrInvalidCost):
+	case m.invalid != nil || errors.Is(err, ErrInvalidCost):
 		return http.StatusInternalServerError
-	case m.failOpen:
+	case m.failOpen && ctx.Err() == nil:
 		return http.StatusOK
+	case errors.Is(err, ErrUnknownClient):
+		return http.StatusInternalServerError
 	}
 	return http.StatusServiceUnavailable
 }

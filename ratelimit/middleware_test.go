@@ -14,6 +14,7 @@ import (
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/inkanstoretest"
+	"github.com/inkanstore/inkanstore/internal/testdb"
 	"github.com/inkanstore/inkanstore/ratelimit"
 )
 
@@ -24,7 +25,7 @@ func get(handler http.Handler, peer string, headers ...string) *httptest.Respons
 	r := httptest.NewRequest(http.MethodGet, "/", nil)
 	r.RemoteAddr = peer
 	for i := 0; i < len(headers); i += 2 {
-		r.Header.Set(headers[i], headers[i+1])
+		r.Header.Add(headers[i], headers[i+1])
 	}
 	w := httptest.NewRecorder()
 	handler.ServeHTTP(w, r)
@@ -88,9 +89,12 @@ func TestTheDefaultKeyIsThePeerAndNoHeader(t *testing.T) {
 
 func TestAddressKey(t *testing.T) {
 	for want, addresses := range map[string][]string{
-		"192.0.2.1":         {"192.0.2.1", " 192.0.2.1 ", "192.0.2.1:80", "::ffff:192.0.2.1", "[::ffff:c000:201]:80"},
+		"192.0.2.1": {"192.0.2.1", " 192.0.2.1 ", "192.0.2.1:80", "::ffff:192.0.2.1", "[::ffff:c000:201]:80",
+			"::192.0.2.1", "::ffff:0:192.0.2.1", "[64:ff9b::c000:201]:80", "2001:0:4136:e378:8000:63bf:3fff:fdfe"},
 		"2001:db8:0:1::/64": {"2001:db8:0:1::1", "[2001:DB8:0:1:a:b:c:d]", "[2001:0db8:0000:0001::80]:80"},
-		"fe80::/64":         {"fe80::1%eth0", "[fe80::2%eth1]:80"},
+		"fe80::1%eth0":      {"fe80::1%eth0", "[FE80::1%eth0]:80"},
+		"fd00::1":           {"[fd00:0::1]:80"},
+		"::1":               {"[::1]:80"},
 		"@":                 {"@"},
 		"pipe":              {"pipe", "pipe:1"},
 		"":                  {""},
@@ -99,6 +103,71 @@ func TestAddressKey(t *testing.T) {
 			assert.Equal(t, want, ratelimit.AddressKey(address), address)
 		}
 	}
+}
+
+func TestDifferentClientsHaveDifferentKeys(t *testing.T) {
+	for _, prefix := range []string{"::", "::ffff:", "::ffff:0:", "64:ff9b::", "64:ff9b:1::", "2001:0:4136:e378::", "fd00::", "fe80::"} {
+		assert.NotEqual(t, ratelimit.AddressKey(prefix+"192.0.2.1"), ratelimit.AddressKey(prefix+"192.0.2.2"), prefix)
+	}
+}
+
+func TestAnInvalidOptionIsLoggedAtOnceAndNeverFailsOpen(t *testing.T) {
+	p := start(t, testdb.SQLite(t), 5, time.Hour)
+	for want, opt := range map[string]ratelimit.Option{
+		"proxy.internal":           ratelimit.WithTrustedProxies("10.0.0.1", "proxy.internal"),
+		"10.0.0.0/33":              ratelimit.WithTrustedProxies("10.0.0.0/33"),
+		"list only the proxies":    ratelimit.WithTrustedProxies("0.0.0.0/0"),
+		"needs WithTrustedProxies": ratelimit.WithProxyHeader("X-Real-IP"),
+		"WithTimeout(5ns)":         ratelimit.WithTimeout(5),
+		"WithKey":                  ratelimit.WithKey(nil),
+		"WithCost":                 ratelimit.WithCost(nil),
+		"WithErrorLog":             ratelimit.WithErrorLog(nil),
+	} {
+		var logged []error
+		handler := p.Middleware(logTo(&logged), opt, ratelimit.WithFailOpen())(hello)
+		require.Len(t, logged, 1, want)
+		assert.ErrorContains(t, logged[0], want)
+		assert.Equal(t, http.StatusInternalServerError, get(handler, "192.0.2.1:1").Code, want)
+	}
+}
+
+func TestBehindOtherMiddleware(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		p := start(t, dsn, 1, time.Hour)
+		var logged []error
+		limited := p.Middleware(logTo(&logged), ratelimit.WithFailOpen())(hello)
+
+		t.Run("one that lets caches keep the page", func(t *testing.T) {
+			cached := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Cache-Control", "public, max-age=600")
+				limited.ServeHTTP(w, r)
+			})
+			require.Equal(t, "public, max-age=600", get(cached, "192.0.2.1:1").Header().Get("Cache-Control"))
+			require.Equal(t, "no-store", get(cached, "192.0.2.1:1").Header().Get("Cache-Control"))
+		})
+		t.Run("a timeout that a slow client has used up", func(t *testing.T) {
+			late := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				ctx, cancel := context.WithTimeout(r.Context(), 0)
+				defer cancel()
+				limited.ServeHTTP(w, r.WithContext(ctx))
+			})
+			require.Equal(t, http.StatusServiceUnavailable, get(late, "192.0.2.2:1").Code)
+			require.ErrorIs(t, logged[0], context.DeadlineExceeded)
+		})
+		t.Run("http.TimeoutHandler", func(t *testing.T) {
+			timed := http.TimeoutHandler(limited, time.Hour, "")
+			require.NotEmpty(t, get(timed, "192.0.2.3:1").Header().Get("RateLimit"))
+			require.Equal(t, http.StatusTooManyRequests, get(timed, "192.0.2.3:1").Code)
+		})
+		t.Run("one that puts the client in RemoteAddr", func(t *testing.T) {
+			direct := p.Middleware(ratelimit.WithTrustedProxies())(hello)
+			for _, want := range []int{http.StatusOK, http.StatusTooManyRequests} {
+				for _, client := range []string{"192.0.2.4", "2001:db8::4", "10.0.0.4"} {
+					require.Equal(t, want, get(direct, client, "X-Forwarded-For", client).Code)
+				}
+			}
+		})
+	})
 }
 
 func TestTheAppsKeyAndCostCannotMakeItFailOpen(t *testing.T) {
@@ -138,6 +207,7 @@ func TestAStoreFailureIs503UnlessItFailsOpen(t *testing.T) {
 			closed := get(p.Middleware(logTo(&logged), ratelimit.WithTimeout(timeout))(hello), "192.0.2.1:1")
 			require.Equal(t, http.StatusServiceUnavailable, closed.Code)
 			require.Equal(t, "Service Unavailable\n", closed.Body.String())
+			require.Equal(t, "1", closed.Header().Get("Retry-After"))
 
 			open := get(p.Middleware(logTo(&logged), ratelimit.WithTimeout(timeout), ratelimit.WithFailOpen())(hello), "192.0.2.1:1")
 			require.Equal(t, "hello", open.Body.String())

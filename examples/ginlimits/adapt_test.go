@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/gin-gonic/gin"
 	"github.com/stretchr/testify/assert"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/inkanstore/inkanstore/idempotency"
 	"github.com/inkanstore/inkanstore/internal/testdb"
+	"github.com/inkanstore/inkanstore/ratelimit"
 )
 
 func idempotentRouter(t *testing.T, dsn string, outer ...gin.HandlerFunc) *gin.Engine {
@@ -22,6 +24,22 @@ func idempotentRouter(t *testing.T, dsn string, outer ...gin.HandlerFunc) *gin.E
 	router.Use(outer...)
 	router.Use(gin.RecoveryWithWriter(io.Discard), Adapt(keys.Middleware(func(*http.Request) string { return "alice" })))
 	return router
+}
+
+func TestEachVisitorOfAProxyHasALimit(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, dsn string) {
+		limiter, err := ratelimit.New(testdb.Store(t, dsn), "api", 1, time.Hour)
+		require.NoError(t, err)
+		const proxy = "192.0.2.1" // httptest's peer
+		router := gin.New()
+		router.Use(gin.RecoveryWithWriter(io.Discard), Adapt(limiter.Middleware(ratelimit.WithTrustedProxies(proxy))))
+		router.POST("/", func(c *gin.Context) { c.String(http.StatusOK, "hello") })
+		for _, want := range []string{"hello", "Too Many Requests\n"} {
+			for _, visitor := range []string{"198.51.100.1", "198.51.100.2"} {
+				assert.Equal(t, want, post(router, "/", "", "X-Forwarded-For", visitor).Body.String())
+			}
+		}
+	})
 }
 
 func TestEveryWayToAnswerIsReplayed(t *testing.T) {
