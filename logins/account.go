@@ -1,6 +1,7 @@
 package logins
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 
@@ -26,13 +27,23 @@ var (
 	}
 )
 
-// accountKey is a name's sort key by base letters alone.
-func accountKey(account string) (string, error) {
+// countKeys returns where a name's attempts are counted. A name with ß has two
+// counts, since that is "ss" to MySQL and "s" to MariaDB.
+func countKeys(account string) ([]string, error) {
 	if len(account) > maxInput {
-		return "", ErrAccountTooLong
+		return nil, ErrAccountTooLong
 	}
+	keys := []string{digest(accountKey(account))}
+	if strings.Contains(account, "ß") {
+		keys = append(keys, digest(accountKey(strings.ReplaceAll(account, "ß", "s"))))
+	}
+	return slices.Compact(keys), nil
+}
+
+// accountKey is a name's sort key by base letters alone.
+func accountKey(account string) string {
 	if strings.ContainsFunc(account, func(r rune) bool { return isNew(r, unicode.Number, unicode.Latin) || unicode.Is(disguised, r) }) {
-		return unranked, nil
+		return unranked
 	}
 	collator := collate.New(language.Und, collate.Loose) // not safe for concurrent use
 	var buffer collate.Buffer
@@ -46,7 +57,7 @@ func accountKey(account string) (string, error) {
 		return r
 	}, strings.ToValidUTF8(account, ""))
 	folded := strings.TrimSpace(cases.Fold().String(norm.NFKC.String(visible)))
-	return "=" + string(collator.KeyFromString(&buffer, folded)), nil
+	return "=" + string(collator.KeyFromString(&buffer, folded))
 }
 
 // isNew reports whether r is of one of those kinds, and unknown to the collation tables.

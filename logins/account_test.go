@@ -2,6 +2,7 @@ package logins
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -28,11 +29,9 @@ func TestWhatTheServerTakesForAnASCIINameHasNoCountOfItsOwn(t *testing.T) {
 	require.NotEmpty(t, pairs)
 	var apart []string
 	for _, pair := range pairs {
-		if pair.Other == "xßx" { // "ss" here and to MySQL, but "s" to MariaDB; the manual says so
-			continue
-		}
-		plain, _ := accountKey(pair.Plain)
-		if other, _ := accountKey(pair.Other); other != plain && other != unranked {
+		keys, err := countKeys(pair.Other)
+		require.NoError(t, err)
+		if !slices.Contains(keys, digest(accountKey(pair.Plain))) && keys[0] != digest(unranked) {
 			apart = append(apart, fmt.Sprintf("%+q", pair))
 		}
 	}

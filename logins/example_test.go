@@ -45,6 +45,33 @@ func ExampleTokens() {
 	// logins: the token is invalid, used or expired
 }
 
+func ExampleWithIndependentTokens() {
+	db, done := testdb.MockApp()
+	defer done()
+	ctx := context.Background()
+
+	invitations, err := logins.NewTokens(inkanstore.From(db), "invitation", 7*24*time.Hour, logins.WithIndependentTokens())
+	if err != nil {
+		panic(err)
+	}
+	var sent [3]string
+	for i := range sent {
+		if sent[i], err = invitations.Issue(ctx, "team-7"); err != nil {
+			panic(err)
+		}
+	}
+	fmt.Println(invitations.Redeem(ctx, sent[0]))
+	fmt.Println(invitations.Redeem(ctx, sent[1]))
+	fmt.Println(invitations.Revoke(ctx, "team-7"))
+	_, err = invitations.Redeem(ctx, sent[2])
+	fmt.Println(err)
+	// Output:
+	// team-7 <nil>
+	// team-7 <nil>
+	// <nil>
+	// logins: the token is invalid, used or expired
+}
+
 func ExampleAttempts() {
 	db, done := testdb.MockApp()
 	defer done()

@@ -38,12 +38,17 @@ func race(args []string) error {
 	if err != nil {
 		return err
 	}
+	independent, err := logins.NewTokens(store, "reset", time.Hour, logins.WithIndependentTokens())
+	if err != nil {
+		return err
+	}
 	attempts, err := logins.NewAttempts(store, "password", 5, time.Hour)
 	if err != nil {
 		return err
 	}
 	actions := map[string]func(string) (any, error){
-		"redeem": func(token string) (any, error) { return tokens.Redeem(ctx, token) },
+		"redeem":             func(token string) (any, error) { return tokens.Redeem(ctx, token) },
+		"redeem-independent": func(token string) (any, error) { return independent.Redeem(ctx, token) },
 		"redeem-in-tx": func(token string) (subject any, err error) {
 			err = db.Transaction(func(tx *gorm.DB) (err error) {
 				subject, err = tokens.WithTx(tx).Redeem(ctx, token)
@@ -80,9 +85,13 @@ func TestFiftyTriesFromFiveProcesses(t *testing.T) {
 			children[i] = testproc.Start(t, "race", dsn)
 			require.Equal(t, "ready", children[i].Line())
 		}
-		tally := func(command string) map[string]int {
-			for _, child := range children {
-				child.Send(command)
+		tally := func(action string, argument func() string) map[string]int {
+			var commands []string
+			for range children {
+				commands = append(commands, action+" "+argument())
+			}
+			for i, child := range children {
+				child.Send(commands[i])
 			}
 			answers := map[string]int{}
 			for i := range 50 {
@@ -91,15 +100,20 @@ func TestFiftyTriesFromFiveProcesses(t *testing.T) {
 			return answers
 		}
 		once := map[string]int{"alice": 1, logins.ErrInvalidToken.Error(): 49}
-		assert.Equal(t, once, tally("redeem "+issue(t, tokens)))
-		assert.Equal(t, once, tally("redeem-in-tx "+issue(t, tokens)))
-		assert.Equal(t, map[string]int{"true": 5, "false": 45}, tally("attempt alice@example.com"))
+		another := func() string { return issue(t, tokens) }
+		for _, action := range []string{"redeem", "redeem-in-tx"} {
+			assert.Equal(t, once, tally(action, another), "%s, five tokens", action)
+			assert.Equal(t, once, tally(action, sync.OnceValue(another)), "%s, one token", action)
+		}
+		assert.Equal(t, once, tally("redeem-independent", sync.OnceValue(another)))
+		assert.Equal(t, map[string]int{"alice": 5, logins.ErrInvalidToken.Error(): 45}, tally("redeem-independent", another))
+		assert.Equal(t, map[string]int{"true": 5, "false": 45}, tally("attempt", func() string { return "alice@example.com" }))
 	})
 }
 
-func newTokens(t *testing.T, store *inkanstore.Store, purpose string) *logins.Tokens {
+func newTokens(t *testing.T, store *inkanstore.Store, purpose string, opts ...logins.TokenOption) *logins.Tokens {
 	t.Helper()
-	tokens, err := logins.NewTokens(store, purpose, time.Hour)
+	tokens, err := logins.NewTokens(store, purpose, time.Hour, opts...)
 	require.NoError(t, err)
 	return tokens
 }
@@ -114,6 +128,13 @@ func issue(t *testing.T, tokens *logins.Tokens) string {
 func requireRedeems(t *testing.T, tokens *logins.Tokens, token string) {
 	t.Helper()
 	subject, err := tokens.Redeem(t.Context(), token)
+	require.NoError(t, err)
+	require.Equal(t, "alice", subject)
+}
+
+func requireGood(t *testing.T, tokens *logins.Tokens, token string) {
+	t.Helper()
+	subject, err := tokens.Peek(t.Context(), token)
 	require.NoError(t, err)
 	require.Equal(t, "alice", subject)
 }
@@ -144,9 +165,7 @@ func TestTokens(t *testing.T) {
 		})
 		t.Run("peeking does not use it up", func(t *testing.T) {
 			token := issue(t, tokens)
-			subject, err := tokens.Peek(t.Context(), token)
-			require.NoError(t, err)
-			require.Equal(t, "alice", subject)
+			requireGood(t, tokens, token)
 			requireRedeems(t, tokens, token)
 			requireInvalid(t, tokens, token)
 		})
@@ -156,11 +175,11 @@ func TestTokens(t *testing.T) {
 			requireRedeems(t, tokens, token)
 		})
 		t.Run("it expires", func(t *testing.T) {
-			early, late := issue(t, tokens), issue(t, tokens)
+			token := issue(t, tokens)
 			inkanstoretest.Advance(t, db, 50*time.Minute)
-			requireRedeems(t, tokens, early)
+			requireGood(t, tokens, token)
 			inkanstoretest.Advance(t, db, 10*time.Minute)
-			requireInvalid(t, tokens, late)
+			requireInvalid(t, tokens, token)
 		})
 		t.Run("a pasted token works and rubbish does not", func(t *testing.T) {
 			token := issue(t, tokens)
@@ -187,6 +206,7 @@ func TestTokens(t *testing.T) {
 			for _, subject := range []string{"", "alice\xff"} {
 				_, err := tokens.Issue(t.Context(), subject)
 				require.ErrorContains(t, err, "subject")
+				require.ErrorContains(t, tokens.Revoke(t.Context(), subject), "subject")
 			}
 		})
 		t.Run("a store failure is not an invalid token", func(t *testing.T) {
@@ -223,6 +243,7 @@ func TestSpellingsOfAnAccountCountAsOne(t *testing.T) {
 				"ali\u200bce@example.com", "ali\u00adce@example.com", "alice@example.com \x00", "alice\xff@example.com", "álicé@example.com"},
 			{"jos\u00e9", "jose\u0301", "JOS\u00c9"},
 			{"straße", "STRASSE", "STRAẞE"},
+			{"sam", "ßam"}, {"ßue", "sue", "ssue"},
 			{"σοφός", "ΣΟΦΟΣ", "σοφόσ"},
 			{"søren", "soren"},
 			{"bob\U0001e951", "eve\ua79b"}, // too new to place, so all share a count
@@ -250,7 +271,7 @@ func TestAttemptsEndWithAResetOrTheWindow(t *testing.T) {
 		}
 		exhaust()
 		require.True(t, allowed(t, newAttempts(t, db, "code", 1), "alice"))
-		require.NoError(t, attempts.Reset(t.Context(), "ALICE"))
+		require.NoError(t, attempts.Reset(t.Context(), "alice"))
 		exhaust()
 		inkanstoretest.Advance(t, db, time.Hour)
 		exhaust()
