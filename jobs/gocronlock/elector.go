@@ -17,8 +17,7 @@ var ErrNotLeader = errors.New("gocronlock: this process is not the leader")
 // Elector is a gocron.Elector: the first process to ask leads, and runs every
 // job, until it resigns or dies. Give each scheduler its own.
 type Elector struct {
-	store *inkanstore.Store
-	opts  []inkanstore.LockOption
+	service
 
 	mu       sync.Mutex // guards the rest
 	lease    *inkanstore.Lease
@@ -28,16 +27,26 @@ type Elector struct {
 
 var _ gocron.Elector = (*Elector)(nil)
 
-// NewElector returns an Elector in the namespace "gocron". The options are those
-// of the leader's lock. If the leader dies, no job runs until its
-// [inkanstore.LockTTL] has passed.
-func NewElector(store *inkanstore.Store, opts ...inkanstore.LockOption) *Elector {
-	return &Elector{store: namespace(store), opts: renewing(opts)}
+// NewElector returns an Elector for the service with that name. Each name has a
+// leader of its own. The options are those of the leader's lock. If the leader
+// dies, no job runs until its [inkanstore.LockTTL] has passed.
+func NewElector(store *inkanstore.Store, name string, opts ...inkanstore.LockOption) *Elector {
+	return &Elector{service: newService(store, name, opts)}
 }
 
 // IsLeader returns nil if this process leads, which it does from now on if
-// nobody did. Otherwise it returns [ErrNotLeader], or the store's error.
+// nobody did. Otherwise it returns [ErrNotLeader], or an error of the store or of
+// NewElector's arguments, which it also logs.
 func (e *Elector) IsLeader(ctx context.Context) error {
+	err := e.err
+	if err == nil {
+		err = e.lead(ctx)
+	}
+	logSkip(ctx, err)
+	return err
+}
+
+func (e *Elector) lead(ctx context.Context) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.resigned {

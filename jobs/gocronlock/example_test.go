@@ -19,7 +19,7 @@ func ExampleNewLocker() {
 	reports := make(chan string, 1)
 	sendReport := func() { reports <- "sent" }
 
-	scheduler, err := gocron.NewScheduler(gocron.WithDistributedLocker(gocronlock.NewLocker(inkanstore.From(db))))
+	scheduler, err := gocronlock.NewLocker(inkanstore.From(db), "shop").NewScheduler()
 	if err != nil {
 		panic(err)
 	}
@@ -41,7 +41,7 @@ func ExampleNewElector() {
 	defer stop()
 	ctx := context.Background()
 
-	elector := gocronlock.NewElector(inkanstore.From(db), inkanstore.LockTTL(15*time.Second))
+	elector := gocronlock.NewElector(inkanstore.From(db), "shop", inkanstore.LockTTL(15*time.Second))
 	scheduler, err := gocron.NewScheduler(gocron.WithDistributedElector(elector))
 	if err != nil {
 		panic(err)
@@ -50,7 +50,7 @@ func ExampleNewElector() {
 
 	// What gocron asks before each job, here and in another process:
 	fmt.Println(elector.IsLeader(ctx))
-	fmt.Println(gocronlock.NewElector(inkanstore.From(db)).IsLeader(ctx))
+	fmt.Println(gocronlock.NewElector(inkanstore.From(db), "shop").IsLeader(ctx))
 
 	fmt.Println(errors.Join(scheduler.Shutdown(), elector.Resign(ctx)))
 	// Output:

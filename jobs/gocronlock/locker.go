@@ -4,9 +4,9 @@ package gocronlock
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"sync"
+	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/go-co-op/gocron/v2"
@@ -14,99 +14,84 @@ import (
 	"github.com/inkanstore/inkanstore"
 )
 
-const (
-	// splay is how far apart two processes may be and still be taken for the same
-	// tick, where nothing better is known. It is half of cron's shortest period.
-	splay = 500 * time.Millisecond
-	// claimTTL clears away jobs that are gone. It is no round period, so that a
-	// claim does not expire just as a tick comes.
-	claimTTL = 40*24*time.Hour + 17*time.Minute + 500*time.Millisecond
-)
+// splay is how far apart two processes may be and still be taken for the same
+// tick, where nothing better is known. It is half of cron's shortest period.
+const splay = 500 * time.Millisecond
 
-// ErrTickTaken means that another process has taken this tick of the job.
-var ErrTickTaken = errors.New("gocronlock: another process has taken this tick")
-
-// claim is the last tick of a job that any process took.
-type claim struct {
-	ID string    `json:"id"`
-	At time.Time `json:"at"`
-}
-
-// Locker is a gocron.Locker. Give each scheduler its own.
+// Locker makes schedulers that share each tick between them: the first to reach
+// it runs it.
 //
-// A lock alone would not do: a short job has unlocked before a slower process
-// ticks, and gocron does not say which tick it asks for. So each process
-// remembers the claim that it saw at its last tick. If that still stands, nobody
-// has taken this tick. This needs neither the period nor a time to hold on for.
-type Locker struct {
-	store   *inkanstore.Store
-	opts    []inkanstore.LockOption
-	created time.Time
+// It is no gocron.Locker, because gocron tells one of those only a job's name. A
+// call of RunNow would look the same as a tick that another process has taken.
+type Locker struct{ service }
 
-	mu   sync.Mutex
-	seen map[string]string // by job's key, the ID of a claim; guarded by mu
+// NewLocker returns a Locker for the service with that name. The processes of one
+// service give the same name, and share nothing with any other. The options are
+// those of the lock that is held, and renewed, while a job runs.
+func NewLocker(store *inkanstore.Store, name string, opts ...inkanstore.LockOption) *Locker {
+	return &Locker{newService(store, name, opts)}
 }
 
-var _ gocron.Locker = (*Locker)(nil)
-
-// NewLocker returns a Locker in the namespace "gocron". The options are those of
-// the lock that is held, and renewed, while a job runs.
-func NewLocker(store *inkanstore.Store, opts ...inkanstore.LockOption) *Locker {
-	return &Locker{store: namespace(store), opts: renewing(opts), created: time.Now(), seen: map[string]string{}}
-}
-
-// Lock takes this tick of the named job. It returns [ErrTickTaken] if another
-// process has, and [inkanstore.ErrLockTaken] while an earlier tick still runs.
-func (l *Locker) Lock(ctx context.Context, name string) (gocron.Lock, error) {
-	key := "job:" + name
-	if err := l.claimTick(ctx, key); err != nil {
+// NewScheduler is gocron.NewScheduler for one of the service's processes. It takes
+// a lock once, so that a wrong store, name or lock option is an error here.
+//
+// A tick of a schedule runs in one process. RunNow, and a OneTimeJob that starts
+// immediately, run in the process that asked. Runs of jobs with one name never
+// overlap: a repeating job skips the tick, and the others wait their turn.
+//
+// Jobs are matched between processes by name, so NewJob and Update return
+// [ErrSameName] for a job that cannot be told from another.
+func (l *Locker) NewScheduler(opts ...gocron.SchedulerOption) (gocron.Scheduler, error) {
+	if err := l.check(context.Background()); err != nil {
 		return nil, err
 	}
-	lease, err := l.store.Lock(ctx, key, l.opts...)
+	inner, err := gocron.NewScheduler(opts...)
 	if err != nil {
 		return nil, err
 	}
-	return lease, nil
+	return newScheduler(inner, l.service), nil
 }
 
-func (l *Locker) claimTick(ctx context.Context, key string) error {
-	var last claim
-	mine := claim{ID: rand.Text(), At: time.Now()}
-	err := l.store.Update(ctx, key, &last, claimTTL, func(found bool) error {
-		if !found || l.isPast(key, last) {
-			last = mine
-		}
+// service is the keys and locks that the processes of one service share.
+type service struct {
+	store *inkanstore.Store
+	opts  []inkanstore.LockOption
+	err   error // why it cannot be used
+}
+
+func newService(store *inkanstore.Store, name string, opts []inkanstore.LockOption) service {
+	switch {
+	case store == nil:
+		return service{err: errors.New("gocronlock: the store is nil; give it inkanstore.From(db)")}
+	case name == "":
+		return service{err: fmt.Errorf("gocronlock: the service's name is empty: %w", inkanstore.ErrInvalidKey)}
+	}
+	return service{
+		store: store.Namespace("gocron").Namespace(name),
+		opts:  append([]inkanstore.LockOption{inkanstore.LockRenew()}, opts...),
+	}
+}
+
+func (s service) check(ctx context.Context) error {
+	if s.err != nil {
+		return s.err
+	}
+	lease, err := s.store.Lock(ctx, "check", s.opts...)
+	switch {
+	case errors.Is(err, inkanstore.ErrLockTaken):
 		return nil
-	})
-	if err != nil {
-		return err
+	case err != nil:
+		return fmt.Errorf("gocronlock: %w", err)
 	}
-	if l.remember(key, last); last.ID != mine.ID {
-		return ErrTickTaken
-	}
-	_, err = l.store.Expire(ctx, key, claimTTL)
-	return err
+	return lease.Unlock(ctx)
 }
 
-// isPast reports whether a claim is for an earlier tick than the one at hand.
-func (l *Locker) isPast(key string, c claim) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if seen, ok := l.seen[key]; ok {
-		return seen == c.ID
+// logSkip reports a run that was skipped for a failure, as gocron does not.
+func logSkip(ctx context.Context, err error, args ...any) {
+	for _, ordinary := range []error{nil, ErrTickTaken, ErrNotLeader, inkanstore.ErrLockTaken, context.Canceled} {
+		if errors.Is(err, ordinary) {
+			return
+		}
 	}
-	// This is the process's first tick, so it missed only those from before it began.
-	return c.At.Before(l.created) && time.Since(c.At) > splay
-}
-
-func (l *Locker) remember(key string, c claim) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.seen[key] = c.ID
-}
-
-func namespace(store *inkanstore.Store) *inkanstore.Store { return store.Namespace("gocron") }
-
-func renewing(opts []inkanstore.LockOption) []inkanstore.LockOption {
-	return append([]inkanstore.LockOption{inkanstore.LockRenew()}, opts...)
+	slog.WarnContext(ctx, "gocronlock: a run was skipped", append(args, "error", err)...)
 }

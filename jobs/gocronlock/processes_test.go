@@ -39,10 +39,12 @@ func schedulerRole(args []string) error {
 		return err
 	}
 	store := inkanstore.From(db)
-	scheduler, err := gocron.NewScheduler(gocron.WithMonitor(verdicts{}), map[string]gocron.SchedulerOption{
-		"locker":  gocron.WithDistributedLocker(gocronlock.NewLocker(store)),
-		"elector": gocron.WithDistributedElector(gocronlock.NewElector(store, inkanstore.LockTTL(leaderTTL))),
-	}[args[1]])
+	create, opts := gocronlock.NewLocker(store, "shop").NewScheduler, []gocron.SchedulerOption{gocron.WithMonitor(verdicts{})}
+	if args[1] == "elector" {
+		elector := gocronlock.NewElector(store, "shop", inkanstore.LockTTL(leaderTTL))
+		create, opts = gocron.NewScheduler, append(opts, gocron.WithDistributedElector(elector))
+	}
+	scheduler, err := create(opts...)
 	if err != nil {
 		return err
 	}
