@@ -2,6 +2,7 @@ package jobs_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -44,6 +45,36 @@ func Example() {
 		}
 	}
 	// Output: succeeded 1000 "export-1.csv"
+}
+
+func ExamplePublic() {
+	db, stop := testdb.MockApp()
+	defer stop()
+	manager, err := jobs.New(inkanstore.From(db))
+	if err != nil {
+		panic(err)
+	}
+	fetchRates := func(context.Context) error { return errors.New("GET /rates?key=K3Y: 500") }
+
+	job := func(ctx context.Context, _ func(jobs.Progress)) (any, error) {
+		if err := fetchRates(ctx); err != nil {
+			return nil, jobs.Public("The exchange rates are unavailable", err)
+		}
+		return "rates.csv", nil
+	}
+
+	if err := manager.Start(context.Background(), "rates", job); err != nil {
+		panic(err)
+	}
+	for status := range manager.Watch(context.Background(), "rates") {
+		if status.State == jobs.Failed {
+			fmt.Println(status.Error)
+			fmt.Println(status.Public().Error)
+		}
+	}
+	// Output:
+	// The exchange rates are unavailable: GET /rates?key=K3Y: 500
+	// The exchange rates are unavailable
 }
 
 func ExampleManager_Handler() {

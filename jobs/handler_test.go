@@ -78,10 +78,10 @@ func TestTextStaysText(t *testing.T) {
 		const text = "a/b?c#%2F \r\n\nevent: x\ndata: <script>\"\u2028"
 		require.NoError(t, here.Start(t.Context(), text, func(_ context.Context, report func(jobs.Progress)) (any, error) {
 			report(jobs.Progress{Message: text})
-			return nil, errors.New(text)
+			return nil, jobs.Public(text, nil)
 		}))
 		want := jobs.Status{ID: text, State: jobs.Failed, Progress: jobs.Progress{Message: text}, Error: text}
-		require.Equal(t, want, end(t, there, text))
+		require.Equal(t, text, end(t, there, text).PublicError)
 
 		for route, start := range map[string]string{"": "", "/events": "id: end\ndata: "} {
 			w := serve(there.Handler("jobs/", anybody), http.MethodGet, "/jobs/"+url.PathEscape(text)+route)

@@ -30,10 +30,12 @@ var (
 // needs no closing: the plugin's Shutdown waits for running jobs, and its Close
 // ends their contexts.
 type Manager struct {
-	store            *inkanstore.Store
+	given            *inkanstore.Store // perhaps in the caller's transaction
+	store            *inkanstore.Store // never in one
 	lease            time.Duration
 	retention        time.Duration
 	progressInterval time.Duration
+	streamLife       time.Duration
 	logger           *slog.Logger
 	origins          *http.CrossOriginProtection
 }
@@ -63,16 +65,28 @@ func WithCrossOriginProtection(p *http.CrossOriginProtection) Option {
 	return func(m *Manager) { m.origins = p }
 }
 
-// New returns a Manager in the namespace "jobs". It fails on an invalid option.
-// A job outlives any transaction, so the Manager never joins one.
+// New returns a Manager in the namespace "jobs". It fails on a nil store or an
+// invalid option.
+//
+// If the store is in a transaction, Start returns [inkanstore.ErrInTransaction],
+// and Cancel takes effect when the transaction commits.
 func New(store *inkanstore.Store, opts ...Option) (*Manager, error) {
+	if store == nil {
+		return nil, errors.New("jobs: New needs a store, such as inkanstore.From(db)")
+	}
+	store = store.Namespace("jobs")
 	m := &Manager{
-		store:            store.WithoutTx().Namespace("jobs"),
+		given:            store,
+		store:            store.WithoutTx(),
 		lease:            30 * time.Second,
 		retention:        24 * time.Hour,
 		progressInterval: 250 * time.Millisecond,
+		streamLife:       defaultStreamLife,
 	}
 	for _, opt := range opts {
+		if opt == nil {
+			return nil, errors.New("jobs: New was given a nil Option")
+		}
 		opt(m)
 	}
 	m.logger = cmp.Or(m.logger, slog.Default())
@@ -104,15 +118,15 @@ func (m *Manager) Get(ctx context.Context, id string) (Status, error) {
 // it. It does not wait for that. A job that has ended stays as it is, and that
 // is no error; an unknown one is [ErrNotFound].
 func (m *Manager) Cancel(ctx context.Context, id string) error {
-	job, err := m.read(ctx, id)
+	job, err := read(ctx, m.given, id)
 	if err != nil || job.State != Running {
 		return err
 	}
 	// The key is for a job that is not listening yet, or misses the message.
-	if err := m.store.Set(ctx, cancelKey(job.Run), true, m.runningTTL()); err != nil {
+	if err := m.given.Set(ctx, cancelKey(job.Run), true, m.runningTTL()); err != nil {
 		return err
 	}
-	return m.store.Publish(ctx, cancelKey(job.Run), true)
+	return m.given.Publish(ctx, cancelKey(job.Run), true)
 }
 
 // runningTTL is for the keys of a running job, which its heartbeat renews.

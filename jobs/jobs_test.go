@@ -29,16 +29,15 @@ func TestHowAJobEnds(t *testing.T) {
 		fn   jobs.Func
 		want jobs.Status
 	}{
-		"result":      {returning(map[string]int64{"rows": math.MaxInt64}, nil), jobs.Status{State: jobs.Succeeded, Result: []byte(`{"rows":9223372036854775807}`)}},
-		"no result":   {returning(nil, nil), jobs.Status{State: jobs.Succeeded, Result: []byte("null")}},
-		"error":       {returning("ignored", errors.New("disk full")), failed("disk full")},
-		"own cancel":  {returning(nil, context.Canceled), failed("context canceled")},
-		"long error":  {returning(nil, errors.New("x"+strings.Repeat("é", 1<<20))), failed("x" + strings.Repeat("é", 2047) + "…")},
-		"panic":       {func(context.Context, func(jobs.Progress)) (any, error) { panic("secret") }, failed("the job panicked")},
-		"Goexit":      {func(context.Context, func(jobs.Progress)) (_ any, _ error) { runtime.Goexit(); return }, failed("the job's goroutine exited")},
-		"not JSON":    {returning(math.NaN(), nil), failed("the job's result, a float64, cannot be encoded as JSON")},
-		"not UTF-8":   {returning(json.RawMessage("\"\xff\""), nil), failed("the job's result, a json.RawMessage, cannot be encoded as JSON")},
-		"huge result": {returning(strings.Repeat("x", 1<<16), nil), failed("the job's result is too large to store")},
+		"result":         {returning(map[string]int64{"rows": math.MaxInt64}, nil), jobs.Status{State: jobs.Succeeded, Result: []byte(`{"rows":9223372036854775807}`)}},
+		"no result":      {returning(nil, nil), jobs.Status{State: jobs.Succeeded, Result: []byte("null")}},
+		"error":          {returning("ignored", errors.New("disk full")), failed("disk full")},
+		"own cancel":     {returning(nil, context.Canceled), failed("context canceled")},
+		"long error":     {returning(nil, errors.New("x"+strings.Repeat("é", 1<<20))), failed("x" + strings.Repeat("é", 2047) + "…")},
+		"panic":          {func(context.Context, func(jobs.Progress)) (any, error) { panic("secret") }, failed("the job panicked")},
+		"Goexit":         {func(context.Context, func(jobs.Progress)) (_ any, _ error) { runtime.Goexit(); return }, failed("the job's goroutine exited")},
+		"bytes in error": {returning(nil, errors.New("bad \xff\xfe byte")), failed("bad \uFFFD byte")},
+		"huge result":    {returning(strings.Repeat("x", 1<<16), nil), failed("the job's result is too large to store")},
 	}
 	eachDSN(t, func(t *testing.T, dsn string) {
 		here, there := manager(t, testdb.Store(t, dsn, inkanstore.WithMaxValueSize(1<<15))), manager(t, testdb.Store(t, dsn))
@@ -51,6 +50,27 @@ func TestHowAJobEnds(t *testing.T) {
 			require.NoError(t, there.Cancel(t.Context(), id))
 			assert.Equal(t, c.want, get(t, there, id), "after a late cancel")
 		}
+	})
+}
+
+func TestAResultThatCannotBeStoredFailsTheJob(t *testing.T) {
+	each(t, func(t *testing.T, here, there *jobs.Manager) {
+		for cause, result := range map[string]any{"NaN": math.NaN(), "UTF-8": json.RawMessage("\"\xff\"")} {
+			require.NoError(t, here.Start(t.Context(), cause, returning(result, nil)))
+			status := end(t, there, cause)
+			assert.Equal(t, jobs.Failed, status.State)
+			assert.Regexp(t, "result cannot be stored.*"+cause, status.Error)
+		}
+	})
+}
+
+func TestBytesInProgressDoNotStopAJob(t *testing.T) {
+	each(t, func(t *testing.T, here, there *jobs.Manager) {
+		steps := startStepping(t, here)
+		steps <- jobs.Progress{Done: 1, Message: "caf\xe9.csv"}
+		assert.Equal(t, "caf\uFFFD.csv", watchUntil(t, there, "job", hasProgress).Progress.Message)
+		close(steps)
+		assert.Equal(t, jobs.Succeeded, end(t, there, "job").State)
 	})
 }
 
@@ -287,8 +307,11 @@ func TestBadInputIsRefused(t *testing.T) {
 		}
 		require.ErrorContains(t, m.Start(t.Context(), "job", nil), "needs a function")
 		require.ErrorIs(t, m.Cancel(t.Context(), "job"), jobs.ErrNotFound)
+		_, err := jobs.New(nil)
+		require.ErrorContains(t, err, "needs a store")
 		for name, option := range map[string]jobs.Option{
-			"WithLease": jobs.WithLease(30), "WithRetention": jobs.WithRetention(0), "WithProgressInterval": jobs.WithProgressInterval(-time.Second),
+			"nil Option": nil,
+			"WithLease":  jobs.WithLease(30), "WithRetention": jobs.WithRetention(0), "WithProgressInterval": jobs.WithProgressInterval(-time.Second),
 		} {
 			_, err := jobs.New(inkanstore.From(nil), option)
 			assert.ErrorContains(t, err, name)

@@ -33,17 +33,19 @@ type record struct {
 	Progress Progress        `json:"progress"`
 	Result   json.RawMessage `json:"result,omitempty"`
 	Error    string          `json:"error,omitempty"`
+	// PublicError is the only part of Error that HTTP clients see.
+	PublicError string `json:"public_error,omitempty"`
 
 	// leaseLeft is how soon a running job could turn out to have died.
 	leaseLeft time.Duration
 }
 
 func (r record) status(id string) Status {
-	return Status{ID: id, State: r.State, Progress: r.Progress, Result: r.Result, Error: r.Error}
+	return Status{ID: id, State: r.State, Progress: r.Progress, Result: r.Result, Error: r.Error, PublicError: r.PublicError}
 }
 
-func (m *Manager) read(ctx context.Context, id string) (job record, err error) {
-	found, err := m.store.Get(ctx, jobKey(id), &job)
+func read(ctx context.Context, store *inkanstore.Store, id string) (job record, err error) {
+	found, err := store.Get(ctx, jobKey(id), &job)
 	if err == nil && !found {
 		err = ErrNotFound
 	}
@@ -53,7 +55,7 @@ func (m *Manager) read(ctx context.Context, id string) (job record, err error) {
 // look is read with a running job's progress. It records the failure of one
 // whose lock is no longer held.
 func (m *Manager) look(ctx context.Context, id string) (record, error) {
-	job, err := m.read(ctx, id)
+	job, err := read(ctx, m.store, id)
 	if err != nil || job.State != Running {
 		return job, err
 	}

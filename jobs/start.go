@@ -4,17 +4,19 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"runtime/debug"
-	"unicode/utf8"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/codec"
 )
 
 // Func is the work of a job. Its result is stored as JSON. It may call report as
 // often as it likes, from any goroutine: that never waits for the database.
+// HTTP clients see its progress and its result, but of its error only what is
+// marked with [Public].
 //
 // Its context has the values of the one given to Start, but not its end. It ends
 // with the cause [ErrCanceled], [inkanstore.ErrLockLost] when the job is about to
@@ -24,6 +26,9 @@ type Func func(ctx context.Context, report func(Progress)) (result any, err erro
 // Start runs fn in a new goroutine, and returns once every process can see the
 // job. Of many that start one id, in any process, one runs and the others get
 // [ErrExists]. After any error, fn has not run and never will.
+//
+// A rollback could not take the job back, so on a store that is in a transaction
+// Start returns [inkanstore.ErrInTransaction].
 func (m *Manager) Start(ctx context.Context, id string, fn Func) error {
 	switch {
 	case id == "":
@@ -33,7 +38,10 @@ func (m *Manager) Start(ctx context.Context, id string, fn Func) error {
 	}
 	job := record{Run: rand.Text(), State: Running}
 	// Locked first, so that nobody sees a running job without its lock.
-	lease, err := m.store.Lock(ctx, job.Run, inkanstore.LockTTL(m.lease), inkanstore.LockRenew())
+	lease, err := m.given.Lock(ctx, job.Run, inkanstore.LockTTL(m.lease), inkanstore.LockRenew())
+	if errors.Is(err, inkanstore.ErrInTransaction) {
+		return fmt.Errorf("jobs: the job would run even after a rollback, so start it after the commit: %w", inkanstore.ErrInTransaction)
+	}
 	if err != nil {
 		return err
 	}
@@ -69,11 +77,11 @@ func outcome(result any, err, cause error) record {
 	case cause != nil && errors.Is(err, context.Canceled):
 		return record{State: Failed, Error: diedText}
 	case err != nil:
-		return record{State: Failed, Error: clip(err.Error())}
+		return record{State: Failed, Error: clip(err.Error()), PublicError: clip(publicMessage(err))}
 	}
-	raw, err := json.Marshal(result)
-	if err != nil || !utf8.Valid(raw) { // err is left out, since it may quote the value
-		return record{State: Failed, Error: fmt.Sprintf("the job's result, a %T, cannot be encoded as JSON", result)}
+	raw, err := codec.Encode(result, math.MaxInt) // the store has the limit
+	if err != nil {
+		return record{State: Failed, Error: clip("the job's result cannot be stored: " + err.Error())}
 	}
 	return record{State: Succeeded, Result: raw}
 }

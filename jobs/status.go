@@ -28,7 +28,7 @@ type Progress struct {
 	Message string `json:"message,omitempty"`
 }
 
-// Status describes a job. [Manager.Handler] sends it as JSON.
+// Status describes a job. Its Error may hold secrets, so send users [Status.Public].
 type Status struct {
 	ID       string   `json:"id"`
 	State    State    `json:"state"`
@@ -37,13 +37,16 @@ type Status struct {
 	Result json.RawMessage `json:"result,omitempty"`
 	// Error says why a job failed, and is cut after 4 KiB.
 	Error string `json:"error,omitempty"`
+	// PublicError is the message that the job gave to [Public], if any.
+	PublicError string `json:"-"`
 }
 
 const maxText = 4 << 10
 
-// clip bounds text that is stored and sent on many times.
+// clip makes text fit to store and to send on many times: short, and valid UTF-8.
+// An error may quote any bytes, and the job's end must be recorded all the same.
 func clip(text string) string {
-	if len(text) <= maxText {
+	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= maxText {
 		return text
 	}
 	return strings.ToValidUTF8(text[:maxText], "") + "…"

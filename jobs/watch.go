@@ -87,10 +87,7 @@ func (w *watcher) relay(sub *inkanstore.Subscription, pause time.Duration) (more
 				return false, sub.Err()
 			}
 			var job record
-			if err := message.Decode(&job); err != nil {
-				return false, err
-			}
-			if job.Run != w.last.Run || job.State != Running {
+			if message.Decode(&job) != nil || job.Run != w.last.Run || job.State != Running {
 				return true, nil
 			}
 			if !w.advance(job) {
