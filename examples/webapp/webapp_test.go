@@ -173,6 +173,25 @@ func TestExportsFinishCancelAndFail(t *testing.T) {
 	})
 }
 
+func TestALogoutEndsAnOpenStream(t *testing.T) {
+	eachSite(t, func(t *testing.T, site string) {
+		laptop, phone := newBrowser(t, site), newBrowser(t, site)
+		laptop.login("alice@example.com")
+		phone.login("alice@example.com")
+		job := laptop.startExport("key", maxRows)
+		stream, err := laptop.client.Get(site + job + "/events")
+		require.NoError(t, err)
+		defer stream.Body.Close()
+		require.Equal(t, http.StatusOK, stream.StatusCode)
+
+		phone.do(http.MethodPost, "/logout", url.Values{"where": {"everywhere"}})
+		events, err := io.ReadAll(stream.Body)
+		require.NoError(t, err)
+		assert.Contains(t, string(events), "did not allow the request again")
+		assert.Equal(t, http.StatusNotFound, laptop.get(job+"/events").status)
+	})
+}
+
 // killWorker is kill -9 of the worker that runs the job.
 func killWorker(t *testing.T, status jobs.Status) {
 	var pid int

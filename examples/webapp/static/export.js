@@ -46,9 +46,14 @@ function watch() {
     show(status);
     if (status.state !== "running") events.close();
   };
-  // A cut stream reconnects by itself, but a refused one does not, and does not say why.
-  events.onerror = () => {
-    if (events.readyState === EventSource.CLOSED) sleep(1000).then(() => send(jobURL())).then(watch, giveUp);
+  // A stream that ends reconnects by itself, but a refused one does not, and does not say why.
+  // Only a 404 is final. The front's 502 and 503, and the rate limit's 429, will pass.
+  events.onerror = async () => {
+    if (events.readyState !== EventSource.CLOSED) return;
+    await sleep(2000);
+    const response = await fetch(jobURL()).catch(() => null);
+    if (response?.status === 404) giveUp(new Error("The export has expired, or you were logged out."));
+    else watch();
   };
 }
 
