@@ -66,7 +66,10 @@ func ExamplePublic() {
 	if err := manager.Start(context.Background(), "rates", job); err != nil {
 		panic(err)
 	}
-	for status := range manager.Watch(context.Background(), "rates") {
+	for status, err := range manager.Watch(context.Background(), "rates") {
+		if err != nil {
+			panic(err)
+		}
 		if status.State == jobs.Failed {
 			fmt.Println(status.Error)
 			fmt.Println(status.Public().Error)

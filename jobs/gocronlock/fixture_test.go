@@ -111,8 +111,8 @@ func (p *process) tick(name string) error {
 	return p.outcome(name)
 }
 
-func (p *process) runNow(name string) error {
+func (p *process) reportNow() error {
 	p.t.Helper()
-	require.NoError(p.t, p.job(name).RunNow())
-	return p.outcome(name)
+	require.NoError(p.t, p.job("report").RunNow())
+	return p.outcome("report")
 }

@@ -100,10 +100,10 @@ func TestRunNowAlwaysRunsAndTakesNoTick(t *testing.T) {
 		all := reporting(t, dsn, 2)
 		for round := range 4 {
 			first, second := all[round%2], all[1-round%2]
-			require.NoError(t, first.runNow("report"))
-			require.NoError(t, second.runNow("report"))
+			require.NoError(t, first.reportNow())
+			require.NoError(t, second.reportNow())
 			require.NoError(t, first.tick("report"))
-			require.NoError(t, second.runNow("report"))
+			require.NoError(t, second.reportNow())
 			require.ErrorIs(t, second.tick("report"), gocronlock.ErrTickTaken)
 		}
 	})
@@ -203,8 +203,8 @@ func TestJobsThatCannotBeToldApartAreRefused(t *testing.T) {
 
 func TestAnUpdatedJobStillSharesItsTicks(t *testing.T) {
 	each(t, func(t *testing.T, dsn string) {
-		all, ran := reporting(t, dsn, 2), make(chan error, 1)
-		updated, err := all[1].Update(all[1].job("report").ID(), seldom, gocron.NewTask(func() { ran <- nil }), gocron.WithName("report"))
+		all, ran := reporting(t, dsn, 2), make(chan struct{})
+		updated, err := all[1].Update(all[1].job("report").ID(), seldom, gocron.NewTask(func() { close(ran) }), gocron.WithName("report"))
 		require.NoError(t, err)
 		require.NoError(t, gocronlock.Tick(updated))
 		<-ran
@@ -237,6 +237,6 @@ func TestNobodyRunsWithoutTheStore(t *testing.T) {
 		p.add("report", seldom, func() {})
 		require.NoError(t, plugin.Close())
 		require.ErrorIs(t, p.tick("report"), inkanstore.ErrClosed)
-		require.ErrorIs(t, p.runNow("report"), inkanstore.ErrClosed)
+		require.ErrorIs(t, p.reportNow(), inkanstore.ErrClosed)
 	})
 }
