@@ -9,12 +9,11 @@ import (
 	"strings"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/testdb"
 	"github.com/inkanstore/inkanstore/jobs"
 )
 
 func Example() {
-	db, stop := testdb.MockApp()
+	db, stop := mockApp()
 	defer stop()
 	ctx := context.Background()
 
@@ -48,7 +47,7 @@ func Example() {
 }
 
 func ExamplePublic() {
-	db, stop := testdb.MockApp()
+	db, stop := mockApp()
 	defer stop()
 	manager, err := jobs.New(inkanstore.From(db))
 	if err != nil {
@@ -81,7 +80,7 @@ func ExamplePublic() {
 }
 
 func ExampleManager_Handler() {
-	db, stop := testdb.MockApp()
+	db, stop := mockApp()
 	defer stop()
 	manager, err := jobs.New(inkanstore.From(db))
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/testdb"
@@ -124,3 +125,16 @@ func end(t *testing.T, m *jobs.Manager, id string) jobs.Status {
 }
 
 func hasProgress(status jobs.Status) bool { return status.Progress.Done > 0 }
+
+// mockApp is testdb.MockApp whose stop waits for jobs, which still write after a
+// watcher has seen their end.
+func mockApp() (*gorm.DB, func()) {
+	db, stop := testdb.MockApp()
+	return db, func() {
+		defer stop()
+		plugin := db.Plugins[inkanstore.New().Name()].(*inkanstore.Plugin)
+		if err := plugin.Shutdown(context.Background()); err != nil {
+			panic(err)
+		}
+	}
+}
