@@ -69,12 +69,23 @@ func reporting(t *testing.T, dsn string, n int) []*process {
 
 func (p *process) add(name string, when gocron.JobDefinition, task func()) gocron.Job {
 	p.t.Helper()
-	job, err := p.NewJob(when, gocron.NewTask(task), gocron.WithName(name), gocron.WithEventListeners(
-		gocron.AfterJobRuns(func(uuid.UUID, string) { p.outcomes <- nil }),
-		gocron.AfterLockError(func(_ uuid.UUID, _ string, err error) { p.outcomes <- err }),
-	))
+	job, err := p.NewJob(when, gocron.NewTask(task), gocron.WithName(name), p.listeners())
 	require.NoError(p.t, err)
 	return job
+}
+
+// updateReport makes the job with that id a new "report".
+func (p *process) updateReport(id uuid.UUID) {
+	p.t.Helper()
+	_, err := p.Update(id, seldom, gocron.NewTask(func() {}), gocron.WithName("report"), p.listeners())
+	require.NoError(p.t, err)
+}
+
+func (p *process) listeners() gocron.JobOption {
+	return gocron.WithEventListeners(
+		gocron.AfterJobRuns(func(uuid.UUID, string) { p.outcomes <- nil }),
+		gocron.AfterLockError(func(_ uuid.UUID, _ string, err error) { p.outcomes <- err }),
+	)
 }
 
 func (p *process) job(name string) gocron.Job {

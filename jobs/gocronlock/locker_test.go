@@ -112,9 +112,10 @@ func TestRunNowAlwaysRunsAndTakesNoTick(t *testing.T) {
 func TestARefusedRunNowDoesNotRepeatATick(t *testing.T) {
 	each(t, func(t *testing.T, dsn string) {
 		all := reporting(t, dsn, 2)
-		require.NoError(t, all[1].StopJobs())
-		require.ErrorIs(t, all[1].job("report").RunNow(), gocron.ErrJobRunNowFailed)
-		all[1].Start()
+		job := all[1].job("report")
+		require.NoError(t, all[1].RemoveJob(job.ID()))
+		require.ErrorIs(t, job.RunNow(), gocron.ErrJobNotFound)
+		all[1].updateReport(job.ID())
 		require.NoError(t, all[0].tick("report"))
 		require.ErrorIs(t, all[1].tick("report"), gocronlock.ErrTickTaken)
 	})
@@ -203,11 +204,9 @@ func TestJobsThatCannotBeToldApartAreRefused(t *testing.T) {
 
 func TestAnUpdatedJobStillSharesItsTicks(t *testing.T) {
 	each(t, func(t *testing.T, dsn string) {
-		all, ran := reporting(t, dsn, 2), make(chan struct{})
-		updated, err := all[1].Update(all[1].job("report").ID(), seldom, gocron.NewTask(func() { close(ran) }), gocron.WithName("report"))
-		require.NoError(t, err)
-		require.NoError(t, gocronlock.Tick(updated))
-		<-ran
+		all := reporting(t, dsn, 2)
+		all[1].updateReport(all[1].job("report").ID())
+		require.NoError(t, all[1].tick("report"))
 		require.ErrorIs(t, all[0].tick("report"), gocronlock.ErrTickTaken)
 	})
 }
