@@ -2,18 +2,18 @@ package jobs_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/testdb"
 	"github.com/inkanstore/inkanstore/jobs"
 )
 
 func Example() {
-	db, stop := testdb.MockApp()
+	db, stop := mockApp()
 	defer stop()
 	ctx := context.Background()
 
@@ -46,8 +46,41 @@ func Example() {
 	// Output: succeeded 1000 "export-1.csv"
 }
 
+func ExamplePublic() {
+	db, stop := mockApp()
+	defer stop()
+	manager, err := jobs.New(inkanstore.From(db))
+	if err != nil {
+		panic(err)
+	}
+	fetchRates := func(context.Context) error { return errors.New("GET /rates?key=K3Y: 500") }
+
+	job := func(ctx context.Context, _ func(jobs.Progress)) (any, error) {
+		if err := fetchRates(ctx); err != nil {
+			return nil, jobs.Public("The exchange rates are unavailable", err)
+		}
+		return "rates.csv", nil
+	}
+
+	if err := manager.Start(context.Background(), "rates", job); err != nil {
+		panic(err)
+	}
+	for status, err := range manager.Watch(context.Background(), "rates") {
+		if err != nil {
+			panic(err)
+		}
+		if status.State == jobs.Failed {
+			fmt.Println(status.Error)
+			fmt.Println(status.Public().Error)
+		}
+	}
+	// Output:
+	// The exchange rates are unavailable: GET /rates?key=K3Y: 500
+	// The exchange rates are unavailable
+}
+
 func ExampleManager_Handler() {
-	db, stop := testdb.MockApp()
+	db, stop := mockApp()
 	defer stop()
 	manager, err := jobs.New(inkanstore.From(db))
 	if err != nil {
