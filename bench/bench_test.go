@@ -22,99 +22,143 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// tinyOptions skips the test if there is no MySQL.
-func tinyOptions(t *testing.T, args ...string) options {
+// tiny is a run of everything that measures nothing. It skips the test if there is no MySQL.
+func tiny(t *testing.T) *options {
 	t.Helper()
 	t.Setenv("INKAN_TEST_DSN", testdb.MySQL(t))
-	o, err := parse(append(args, "-tiny"), t.Output())
-	require.NoError(t, err)
-	return o
-}
-
-func TestEveryCellRunsAndReachesThePage(t *testing.T) {
-	o := tinyOptions(t)
 	install := exec.Command("../scripts/install-server", "redis")
 	install.Stderr = t.Output()
 	redis, err := install.Output()
 	require.NoError(t, err)
-	o.redisServer, o.contenders = strings.TrimSpace(string(redis)), everybody
-
-	report, err := run(t.Context(), o)
+	o, err := parse([]string{"-redis", strings.TrimSpace(string(redis)), "-rounds", "1", "-length", "1ms"}, t.Output())
 	require.NoError(t, err)
-	require.Len(t, report.Rows, len(o.cells()))
-	require.Len(t, report.Findings, len(trials))
-
-	// Whatever was measured, have a target missed by a hair and one met exactly.
-	report.Rows[0].By[byPlugin].Ratios, report.Rows[1].By[byPlugin].Ratios = []float64{0.899}, []float64{2}
-	page, chart := render(t, report)
-	for _, row := range report.Rows {
-		require.Contains(t, page, number(row.By[byPlugin].Rate))
-	}
-	require.Contains(t, page, "| Get | 1 caller | 0.89 (0.89–0.89) | 0.9, **missed** |")
-	require.Contains(t, page, "| Get | 64 callers | 2.00 (2.00–2.00) | 2, met |")
-	require.NotRegexp(t, "no value|NaN|Inf", page+chart)
-	require.NoError(t, xml.Unmarshal([]byte(chart), new(struct{})))
+	o.shrink = 250
+	return o
 }
 
-func render(t *testing.T, report *Report) (page, chart string) {
-	t.Helper()
-	folder := t.ArtifactDir()
+func TestEveryRowRunsAndReachesThePage(t *testing.T) {
+	measured, err := run(t.Context(), tiny(t), t.Output())
+	require.NoError(t, err)
+	require.Len(t, measured.rows, len(experiments()))
+
+	folder := t.TempDir()
 	saved := filepath.Join(folder, resultsFile)
-	require.NoError(t, report.save(saved))
-	require.NoError(t, writePage(saved, folder))
 	read := func(name string) string {
 		text, err := os.ReadFile(filepath.Join(folder, name))
 		require.NoError(t, err)
 		return string(text)
 	}
-	return read("performance.md"), read("performance.svg")
+	first := measured.rows[0].scores[0].figures
+	first["ratio"], first["low"], first["high"], first["rate"] = 0.5, 0.25, 12.34, 123456
+	require.NoError(t, measured.save(saved))
+	require.NoError(t, writePage(saved, folder))
+	page, chart := read("performance.md"), read("performance.svg")
+	require.Contains(t, page, "| 1 caller | 0.50× (0.25× to 12×) | 123,000 |")
+	require.Contains(t, chart, ">123,000<")
+	require.NotRegexp(t, "NaN|Inf", read(resultsFile))
+	require.NoError(t, xml.Unmarshal([]byte(chart), new(struct{})))
+
+	measured.rows = measured.rows[:len(measured.rows)-1]
+	require.NoError(t, measured.save(saved))
+	require.ErrorContains(t, writePage(saved, folder), `no row "sweep/under a snapshot"`)
+	require.Equal(t, page, read("performance.md"))
 }
 
-// shirker reports success and writes nothing.
-type shirker struct{ client }
-
-func (shirker) Set(context.Context, string, any, time.Duration) error         { return nil }
-func (shirker) Add(context.Context, string, any, time.Duration) (bool, error) { return true, nil }
-func (shirker) Delete(context.Context, ...string) error                       { return nil }
-func (shirker) Publish(context.Context, string, any) error                    { return nil }
-
-func (s shirker) Take(ctx context.Context, key string, dest any) (bool, error) {
-	return s.Get(ctx, key, dest)
-}
-
-func (shirker) Increment(context.Context, string, int64, time.Duration) (int64, error) { return 1, nil }
-
-func TestWorkNotDoneFailsTheRound(t *testing.T) {
-	l, err := openLab(t.Context(), tinyOptions(t))
-	require.NoError(t, err)
-	defer func() { require.NoError(t, l.Close()) }()
-	l.nextNumber = 1 // call 0 writes the value that is loaded
-	for _, test := range []struct {
-		call call
-		want string
-	}{
-		{setCall, "does not hold what was written"},
-		{addCall, "keys written: 0"},
-		{takeCall, "Duplicate entry"},
-		{deleteCall, "Duplicate entry"},
-		{incrementCall, "count: 0"},
-		{publishCall, "messages stored: 0"},
-	} {
-		c := cell{call: test.call, setting: l.setting(1, l.keys)}
-		team, err := l.openTeam(t.Context(), c, byRecipe, &l.closers)
+// A ratio means something only if both sides do the same work.
+func TestContendersDoTheSameWork(t *testing.T) {
+	var open closers
+	defer func() {
+		var err error
+		open.closeInto(&err)
 		require.NoError(t, err)
-		team.local.client = shirker{team.local.client}
-		_, err = l.play(t.Context(), c, team)
-		require.ErrorContains(t, err, test.want, test.call.name)
+	}()
+	ctx := t.Context()
+	l, err := openLab(ctx, tiny(t), &open)
+	require.NoError(t, err)
+	for _, name := range []string{"plugin", "recipe", "inkan", "redis", "plugin on SQLite", "recipe on SQLite"} {
+		t.Run(name, func(t *testing.T) {
+			contender, sqlite := strings.CutSuffix(name, " on SQLite")
+			server := l.serverOf(contender, sqlite)
+			c, err := openClient(ctx, contender, server.address, 2, &open)
+			require.NoError(t, err)
+			require.NoError(t, server.clear(ctx))
+			if contender != byRedis { // which keeps no expired key
+				require.NoError(t, server.put(ctx, []string{"key", "count"}, "7", -ttl))
+			}
+			expectValue := func(read func(context.Context, string, any) (bool, error), key string, want any) {
+				t.Helper()
+				var got any
+				_, err := read(ctx, key, &got)
+				require.NoError(t, err)
+				require.EqualValues(t, want, got)
+			}
+
+			expectValue(c.Get, "key", nil)
+			require.NoError(t, must(c.Add(ctx, "key", "first", ttl)))
+			require.ErrorIs(t, must(c.Add(ctx, "key", "second", ttl)), errNotDone)
+			expectValue(c.Get, "key", "first")
+			require.NoError(t, c.Set(ctx, "key", "third", ttl))
+			expectValue(c.Get, "key", "third")
+			for _, key := range []string{"count", "new count"} {
+				for _, want := range []int64{2, 4} {
+					count, err := c.Increment(ctx, key, 2, ttl)
+					require.NoError(t, err)
+					require.Equal(t, want, count)
+				}
+				expectValue(c.Get, key, 4.0)
+			}
+			require.NoError(t, c.Delete(ctx, "count"))
+			expectValue(c.Get, "count", nil)
+			if sqlite {
+				return
+			}
+
+			expectValue(c.Take, "key", "third")
+			expectValue(c.Take, "key", nil)
+			for range 2 {
+				unlock, err := c.tryLock(ctx, "lock")
+				require.NoError(t, err)
+				_, err = c.tryLock(ctx, "lock")
+				require.Error(t, err)
+				require.NoError(t, unlock(ctx))
+			}
+		})
 	}
+}
+
+// tally counts calls, and does nothing else.
+type tally struct {
+	client
+	made map[string]int
+}
+
+func (t tally) note(call string) error { t.made[call]++; return nil }
+
+func (t tally) Delete(context.Context, ...string) error               { return t.note("Delete") }
+func (t tally) Set(context.Context, string, any, time.Duration) error { return t.note("Set") }
+func (t tally) Get(context.Context, string, any) (bool, error)        { return true, t.note("Get") }
+func (t tally) Add(context.Context, string, any, time.Duration) (bool, error) {
+	return true, t.note("Add")
+}
+
+func (t tally) Increment(context.Context, string, int64, time.Duration) (int64, error) {
+	return 1, t.note("Increment")
+}
+
+func TestTheBlendHasItsShares(t *testing.T) {
+	calls := tally{made: map[string]int{}}
+	c := &caller{client: calls, contents: contents{Values: 1, Size: len(`""`), Counts: 1}, added: list(4, valueKey)}
+	_, err := shift{First: 1234, Limit: 100, Length: time.Hour}.run(t.Context(), []*caller{c}, blend)
+	require.NoError(t, err)
+	require.Equal(t, map[string]int{"Get": 55, "Increment": 20, "Set": 13, "Add": 8, "Delete": 4}, calls.made)
+
+	c.Size++
+	require.ErrorIs(t, get(t.Context(), c), errNotDone, "a value that is not whole")
 }
 
 func TestOnlyAFullRunWritesThePage(t *testing.T) {
 	t.Setenv("INKAN_TEST_DSN", "unused")
-	for line, full := range map[string]bool{
-		"-redis server": true, "": false, "-tiny": false,
-		"-redis server -tiny": false, "-redis server -cells Get": false, "-redis server -rounds 1": false,
-	} {
+	for line, full := range map[string]bool{"-redis server": true, "": false, "-redis server -rows Get": false, "-redis server -length 1s": false} {
 		o, err := parse(strings.Fields(line), io.Discard)
 		require.NoError(t, err)
 		require.Equal(t, full, o.full, line)
@@ -122,47 +166,37 @@ func TestOnlyAFullRunWritesThePage(t *testing.T) {
 }
 
 func TestBadFlagsAreNamed(t *testing.T) {
-	for line, want := range map[string]string{"-cells (": "-cells", "-contenders memcached": "memcached", "-rounds -1": "-rounds", "Get": "Get"} {
-		_, err := parse(strings.Fields(line), io.Discard)
-		require.ErrorContains(t, err, want)
+	t.Setenv("INKAN_TEST_DSN", "unused")
+	for line, want := range map[string]string{
+		"-rows (": "-rows", "-rows nothing": "nothing matches", "-contenders memcached": "nothing matches",
+		"-against memcached": "memcached", "-rounds -1": "-rounds", "-length -1s": "-length", "Get": "Get",
+	} {
+		require.ErrorContains(t, command(t.Context(), strings.Fields(line), io.Discard), want)
 	}
 }
 
 func TestRatiosAreTakenRoundByRound(t *testing.T) {
-	rounds := func(calls ...int) score {
-		return each(calls, func(n int) played {
-			return played{Sample: Sample{End: time.Time{}.Add(time.Second), Latencies: make([]time.Duration, n)}}
-		})
-	}
-	// The ratio of the medians would be 2.
-	row := cell{target: 1.5}.row(map[string]score{byPlugin: rounds(10, 40, 60), byRecipe: rounds(10, 20, 60)})
-	require.Equal(t, "1.00 (1.00–2.00)", spread(row.By[byPlugin].Ratios))
-	require.True(t, row.Missed())
-	require.Equal(t, "1.49", ratio(1.499))
+	// Each first round warms up. The ratio of the medians would be 2.
+	rates := map[string][]float64{byPlugin: {1000, 10, 40, 60}, byRecipe: {1, 10, 20, 60}}
+	var turns []string
+	measured, err := new(lab).measure(t.Context(), experiment{
+		contenders: []string{byPlugin, byRecipe}, compare: "rate", against: byRecipe, pace: pace{3, time.Second},
+		enter: func(_ context.Context, _ *lab, contender string, _ *closers) (round, error) {
+			return func(context.Context, time.Duration) (figures, error) {
+				rate := rates[contender][0]
+				rates[contender], turns = rates[contender][1:], append(turns, contender[:1])
+				return figures{"rate": rate}, nil
+			}, nil
+		},
+	})
+	require.NoError(t, err)
+	require.Equal(t, "| plugin ratio=1 low=1 high=2 rate=40 | recipe rate=20", strings.TrimSpace(measured.String()))
+	require.Equal(t, "prrprppr", strings.Join(turns, ""))
 }
 
-func TestEveryContenderTakesEveryPlaceEquallyOften(t *testing.T) {
-	for n := 1; n <= 4; n++ {
-		places := map[[2]int]int{}
-		for round := range 2 * n {
-			for place, contender := range order(round, n) {
-				places[[2]int{place, contender}]++
-			}
-		}
-		require.Len(t, places, n*n)
-		for _, times := range places {
-			require.Equal(t, 2, times)
-		}
-	}
-}
-
-func TestConsecutiveCallsGetDifferentKeys(t *testing.T) {
-	for _, s := range fullScale.wideSettings() {
-		keys := make([]int, s.Keys)
-		for i := range keys {
-			keys[i] = scatter(1<<40+i, s.Keys)
-		}
-		slices.Sort(keys)
-		require.Len(t, slices.Compact(keys), s.Keys, s.Label)
-	}
+func TestKeysInTurnAreAllDifferent(t *testing.T) {
+	c := usual("Take", 1, 1).Contents
+	keys := list(c.Values, func(i int) string { return c.keyInTurn(1234 + i) })
+	slices.Sort(keys)
+	require.Equal(t, list(c.Values, valueKey), keys)
 }

@@ -2,169 +2,110 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"math/rand/v2"
 	"strconv"
 )
 
-// turn is one call about to be made.
-type turn struct {
-	Setting
+// caller is a goroutine that makes calls.
+type caller struct {
+	contents
 	client client
-	// caller is unique over all the processes, and number over the cell.
-	caller, number int
+	// name is unique over all the processes.
+	name string
+	// number is that of the call that it is making.
+	number int
+	// added are the keys that it has added in the blend, and not yet deleted.
+	added []string
 }
 
-// operation makes a call, and fails unless the call did its work.
-type operation func(ctx context.Context, t *turn) error
-
-// trait says which settings make sense for a call.
-type trait int
-
-const (
-	// common calls are those that every contender has.
-	common trait = 1 << iota
-	// sized calls carry a value.
-	sized
-	// transactional calls work inside the app's transaction.
-	transactional
-	// consuming calls use up a key each.
-	consuming
-	// received calls have subscribers.
-	received
-	// sweeping calls would take over the work of a sweep under way.
-	sweeping
-)
+// operation makes a call, and fails if the call reports that it did nothing.
+type operation func(context.Context, *caller) error
 
 // call is something to time.
 type call struct {
-	name   string
-	traits trait
-	do     operation
-	// start replaces do for a call that has state in each process. That lasts until ctx ends.
-	start func(ctx context.Context, c client, s Setting) (operation, error)
-	// after checks a round's work and undoes it, outside the timing.
-	after func(ctx context.Context, r finished) error
+	do operation
+	// grows is for a call that leaves rows behind, and consumes for one that uses up a key.
+	grows, consumes bool
+	// inkanDiffers is set where inkan's statements are not the recipe's.
+	inkanDiffers bool
 }
 
-func (c call) is(t trait) bool { return c.traits&t != 0 }
-
-// finished is a round that has ended.
-type finished struct {
-	Setting
-	client client
-	data   dataset
-	// numbers are those of the calls that it made.
-	numbers []int
+var calls = map[string]call{
+	"blend":                  {do: blend, grows: true},
+	"Get":                    {do: get},
+	"Set":                    {do: set},
+	"Add":                    {do: add, grows: true, inkanDiffers: true},
+	"Take":                   {do: take, consumes: true, inkanDiffers: true},
+	"Increment":              {do: increment, inkanDiffers: true},
+	"Increment, one hot key": {do: incrementAmong(1), inkanDiffers: true},
+	"shared counters":        {do: incrementAmong(200)},
+	"Lock + Unlock":          {do: lockAndUnlock},
+	"Publish":                {do: publish, grows: true},
 }
 
-func (r finished) keys(key func(int) string) []string {
-	return names(len(r.numbers), func(i int) string { return key(r.numbers[i]) })
-}
-
-func removeNew(ctx context.Context, r finished) error { return r.data.remove(ctx, r.keys(r.newKey)) }
-
-func restoreOld(ctx context.Context, r finished) error {
-	keys := r.keys(r.oldKey)
-	if err := r.data.dropExpired(ctx, keys); err != nil {
-		return err
+// blend has exactly these shares in any hundred calls in a row. Its Delete
+// removes a key that its Add made, so a caller that has none yet adds one.
+func blend(ctx context.Context, c *caller) error {
+	switch percent := scatter(c.number, 100); {
+	case percent < 55:
+		return get(ctx, c)
+	case percent < 55+20:
+		return increment(ctx, c)
+	case percent < 55+20+13:
+		return set(ctx, c)
+	case percent < 55+20+13+8 || len(c.added) == 0:
+		key := c.newKey()
+		c.added = append(c.added, key)
+		return must(c.client.Add(ctx, key, c.anyValue(), ttl))
 	}
-	return r.data.insert(ctx, keys, r.stored(), ttl)
+	key := c.added[0]
+	c.added = c.added[1:]
+	return c.client.Delete(ctx, key)
 }
 
-// checkWritten checks that the last call's key holds a value that the round wrote to it.
-func checkWritten(ctx context.Context, r finished) error {
-	key := r.oldKey(r.numbers[len(r.numbers)-1])
+func get(ctx context.Context, c *caller) error { return c.read(ctx, c.client.Get, c.anyKey()) }
+
+func take(ctx context.Context, c *caller) error {
+	return c.read(ctx, c.client.Take, c.keyInTurn(c.number))
+}
+
+// read checks that a key's value is there, and all of it.
+func (c *caller) read(ctx context.Context, read func(context.Context, string, any) (bool, error), key string) error {
 	var value string
-	if err := must(r.client.Get(ctx, key, &value)); err != nil {
-		return err
-	}
-	for _, number := range r.numbers {
-		if r.value(number) == value && r.oldKey(number) == key {
-			return nil
-		}
-	}
-	return fmt.Errorf("%s does not hold what was written", key)
+	found, err := read(ctx, key, &value)
+	return must(found && len(value) == len(c.value(0)), err)
 }
 
-// counting returns a call that increments the first n counts.
-func counting(name string, n func(Setting) int) call {
-	return call{
-		name: name, traits: common | transactional,
-		do: func(ctx context.Context, t *turn) error {
-			count, err := t.client.Increment(ctx, countKey(scatter(t.number, n(t.Setting))), 1, ttl)
-			return must(count > 0, err)
-		},
-		// Checks one count, then sets all that were used back to 0.
-		after: func(ctx context.Context, r finished) error {
-			made := map[int]int{}
-			var used []string
-			for _, number := range r.numbers {
-				i := scatter(number, n(r.Setting))
-				if made[i]++; made[i] == 1 {
-					used = append(used, countKey(i))
-				}
-			}
-			var count int
-			if err := must(r.client.Get(ctx, used[0], &count)); err != nil {
-				return err
-			}
-			if err := expect("count", count, made[scatter(r.numbers[0], n(r.Setting))]); err != nil {
-				return err
-			}
-			if err := r.data.remove(ctx, used); err != nil {
-				return err
-			}
-			return r.data.insert(ctx, used, "0", ttl)
-		},
-	}
+func set(ctx context.Context, c *caller) error {
+	return c.client.Set(ctx, c.anyKey(), c.anyValue(), ttl)
 }
 
-func callerName(caller int) string { return "caller:" + strconv.Itoa(caller) }
+func add(ctx context.Context, c *caller) error {
+	return must(c.client.Add(ctx, c.newKey(), c.anyValue(), ttl))
+}
 
-func (t *turn) ownName() string { return callerName(t.caller) }
+func increment(ctx context.Context, c *caller) error { return c.incrementOneOf(ctx, c.Counts) }
 
-func lockAndUnlock(ctx context.Context, c client, name string) error {
-	unlock, err := c.tryLock(ctx, name)
+func incrementAmong(counts int) operation {
+	return func(ctx context.Context, c *caller) error { return c.incrementOneOf(ctx, counts) }
+}
+
+func (c *caller) incrementOneOf(ctx context.Context, counts int) error {
+	count, err := c.client.Increment(ctx, countKey(rand.N(counts)), 1, ttl)
+	return must(count > 0, err)
+}
+
+func lockAndUnlock(ctx context.Context, c *caller) error {
+	unlock, err := c.client.tryLock(ctx, c.name)
 	if err != nil {
 		return err
 	}
 	return unlock(ctx)
 }
 
-// unheard is a channel with no subscriber.
-const unheard = "unheard"
+func publish(ctx context.Context, c *caller) error {
+	return c.client.Publish(ctx, "unheard", c.anyValue())
+}
 
-// The calls that every contender has.
-var (
-	getCall = call{name: "Get", traits: common | sized | transactional,
-		do: func(ctx context.Context, t *turn) error {
-			var value string
-			found, err := t.client.Get(ctx, t.oldKey(t.number), &value)
-			return t.whole(value, found, err)
-		}}
-	setCall = call{name: "Set", traits: common | sized | transactional, after: checkWritten,
-		do: func(ctx context.Context, t *turn) error {
-			return t.client.Set(ctx, t.oldKey(t.number), t.value(t.number), ttl)
-		}}
-	addCall = call{name: "Add", traits: common | sized | transactional, after: removeNew,
-		do: func(ctx context.Context, t *turn) error {
-			return must(t.client.Add(ctx, t.newKey(t.number), t.value(t.number), ttl))
-		}}
-	takeCall = call{name: "Take", traits: common | sized | transactional | consuming, after: restoreOld,
-		do: func(ctx context.Context, t *turn) error {
-			var value string
-			found, err := t.client.Take(ctx, t.oldKey(t.number), &value)
-			return t.whole(value, found, err)
-		}}
-	deleteCall = call{name: "Delete", traits: common | sized | transactional | consuming, after: restoreOld,
-		do: func(ctx context.Context, t *turn) error { return t.client.Delete(ctx, t.oldKey(t.number)) }}
-	incrementCall    = counting("Increment, many keys", func(s Setting) int { return s.Counts })
-	hotIncrementCall = counting("Increment, one hot key", func(Setting) int { return 1 })
-	lockCall         = call{name: "Lock + Unlock, a name each", traits: common,
-		do: func(ctx context.Context, t *turn) error { return lockAndUnlock(ctx, t.client, t.ownName()) }}
-	newLockCall = call{name: "Lock + Unlock, new names", traits: common,
-		do: func(ctx context.Context, t *turn) error { return lockAndUnlock(ctx, t.client, t.newKey(t.number)) }}
-	publishCall = call{name: "Publish", traits: common | sized | transactional,
-		do:    func(ctx context.Context, t *turn) error { return t.client.Publish(ctx, unheard, t.value(t.number)) },
-		after: func(ctx context.Context, r finished) error { return r.data.dropMessages(ctx, len(r.numbers)) }}
-)
+// newKey is one that the table does not hold, at a random place among those that it does.
+func (c *caller) newKey() string { return c.anyKey() + ":" + strconv.FormatUint(rand.Uint64(), 36) }

@@ -3,48 +3,27 @@ package main
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"log"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/glebarez/sqlite"
 	driver "github.com/go-sql-driver/mysql"
-	"gorm.io/driver/mysql"
-	"gorm.io/gorm"
-	"gorm.io/gorm/logger"
-
-	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
-// The contenders, by the names that -contenders takes.
+// The contenders, by the names that -contenders and the results use.
 const (
 	byPlugin = "plugin"
 	byRecipe = "recipe"
-	byGORM   = "gorm"
+	byInkan  = "inkan"
+	byUpsert = "upsert"
 	byRedis  = "redis"
-	// byGetLock only hands over locks.
-	byGetLock = "get_lock"
-	// byBare is a request without the package that it would go through.
-	byBare = "bare"
 )
 
-var everybody = []string{byPlugin, byRecipe, byGORM, byRedis, byGetLock, byBare}
-
-const (
-	// prefix is the plugin's default. The others use it too, and so reach the same rows.
-	prefix = "inkan:"
-	// ttl outlasts a run.
-	ttl     = time.Hour
-	lockTTL = time.Minute
-)
-
-var (
-	errTaken = errors.New("the lock is taken")
-	errLost  = errors.New("the lock was not held")
-)
+// lockTTL is the plugin's default.
+const lockTTL = time.Minute
 
 // client is the calls that every contender has.
 type client interface {
@@ -56,7 +35,6 @@ type client interface {
 	Delete(ctx context.Context, keys ...string) error
 	Publish(ctx context.Context, channel string, message any) error
 	tryLock(ctx context.Context, name string) (unlock, error)
-	io.Closer
 }
 
 // sqlClient is what the plugin and the recipe have besides.
@@ -64,85 +42,87 @@ type sqlClient interface {
 	client
 	Sweep(ctx context.Context) (int64, error)
 	transaction(ctx context.Context, fn func(client) error) error
+	// appQuery is the app's own use of the same pool.
+	appQuery(ctx context.Context) error
 }
 
-type unlock func(context.Context) error
-
-// Entrant is a contender and where its server is.
-type Entrant struct {
-	Contender string
-	// Address is a DSN, or Redis's host and port.
-	Address string
+// waitingClient is what the plugin and Redis have besides.
+type waitingClient interface {
+	client
+	waitLock(ctx context.Context, name string) (unlock, error)
+	subscribe(ctx context.Context, channel string) (receive, error)
 }
 
-func (e Entrant) open(ctx context.Context, s Setting) (client, error) {
-	switch e.Contender {
+type (
+	unlock func(context.Context) error
+	// receive waits for a subscription's next message, until the subscription's context ends.
+	receive func(dest any) error
+)
+
+func openClient(ctx context.Context, contender, address string, connections int, open *closers) (client, error) {
+	switch contender {
 	case byPlugin:
-		return openPlugin(e.Address, s)
-	case byBare:
-		p, err := openPlugin(e.Address, s)
-		return bare{p}, err
-	case byRecipe:
-		return openRecipe(ctx, e.Address, s)
-	case byGORM:
-		return openPlainGORM(e.Address, s)
+		return openPlugin(address, connections, open)
 	case byRedis:
-		return openRedis(e.Address, s), nil
+		return openRedis(address, connections, open), nil
 	}
-	return nil, fmt.Errorf("no contender is called %q", e.Contender)
+	r, err := openRecipe(ctx, address, connections, open)
+	switch contender {
+	case byInkan:
+		return inkan{r}, err
+	case byUpsert:
+		return plainUpsert{r}, err
+	}
+	return r, err
 }
 
-// openPool opens the pool that every SQL contender gets: a connection for each caller.
-func openPool(dsn string, s Setting) (*sql.DB, error) {
+func isSQLite(dsn string) bool { return strings.HasPrefix(dsn, "file:") }
+
+// openPool opens a pool that keeps all its connections.
+func openPool(dsn string, connections int, open *closers) (*sql.DB, error) {
 	name := "mysql"
-	if testdb.IsSQLite(dsn) {
+	if isSQLite(dsn) {
 		name = sqlite.DriverName
 	}
 	pool, err := sql.Open(name, dsn)
-	if err == nil && !s.DefaultPool {
-		pool.SetMaxOpenConns(s.callersEach())
-		pool.SetMaxIdleConns(s.callersEach())
-	}
-	return pool, err
-}
-
-// openGORM has GORM's default settings, but its log goes nowhere.
-func openGORM(dsn string, s Setting) (*gorm.DB, *sql.DB, error) {
-	pool, err := openPool(dsn, s)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	quiet := logger.New(log.New(io.Discard, "", 0), logger.Config{SlowThreshold: 200 * time.Millisecond, LogLevel: logger.Warn})
-	db, err := gorm.Open(dialector(dsn, pool), &gorm.Config{Logger: quiet})
-	if err != nil {
-		return nil, nil, errors.Join(err, pool.Close())
-	}
-	return db, pool, nil
-}
-
-func dialector(dsn string, pool *sql.DB) gorm.Dialector {
-	if testdb.IsSQLite(dsn) {
-		return &sqlite.Dialector{Conn: pool}
-	}
-	return mysql.New(mysql.Config{Conn: pool})
+	open.onClose(pool.Close)
+	pool.SetMaxOpenConns(connections)
+	pool.SetMaxIdleConns(connections)
+	return pool, nil
 }
 
 // retry runs fn again after a deadlock: at once the first time, then after a growing pause.
 func retry(fn func() error) error {
 	const deadlock, tries = 1213, 50
 	for try := 1; ; try++ {
-		err := fn()
-		if refusal, ok := errors.AsType[*driver.MySQLError](err); !ok || refusal.Number != deadlock || try == tries {
+		var refusal *driver.MySQLError
+		if err := fn(); !errors.As(err, &refusal) || refusal.Number != deadlock || try == tries {
 			return err
 		}
 		time.Sleep(rand.N(time.Millisecond) * time.Duration(try-1))
 	}
 }
 
+// decode finishes a read whose error, for a missing key, is miss.
+func decode(text []byte, dest any, err, miss error) (bool, error) {
+	if errors.Is(err, miss) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return true, json.Unmarshal(text, dest)
+}
+
+var errNotDone = errors.New("the call did not do its work")
+
 // must turns a call that reports it did nothing into an error.
 func must(done bool, err error) error {
 	if err == nil && !done {
-		return errors.New("the call did not do its work")
+		return errNotDone
 	}
 	return err
 }

@@ -1,6 +1,6 @@
-// Bench times inkanstore beside the other ways to do the same, on the MySQL in
+// Bench times inkanstore beside other ways to do the same, on the MySQL in
 // INKAN_TEST_DSN. A full run, which has no flag but -redis, also rewrites
-// docs/performance.md and its chart. That page explains the method.
+// results.txt, docs/performance.md and its chart. That page explains the method.
 package main
 
 import (
@@ -8,23 +8,25 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/pprof"
-	"slices"
 	"syscall"
+	"time"
 )
 
 // These are relative to this folder, where make bench runs.
 const (
 	docsFolder  = "../docs"
-	resultsFile = "results.json"
+	resultsFile = "results.txt"
 )
 
 func main() {
 	serveIfPeer()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := command(ctx, os.Args[1:])
+	err := command(ctx, os.Args[1:], os.Stdout)
 	stop()
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -32,8 +34,47 @@ func main() {
 	}
 }
 
-func command(ctx context.Context, args []string) error {
-	o, err := parse(args, os.Stdout)
+// options are what the command line asks for.
+type options struct {
+	server, redisServer string
+	rows, contenders    regexp.Regexp
+	against, profile    string
+	rounds              uint
+	length              time.Duration
+	// full is a run of everything at its own pace, the only kind that writes the page.
+	full, rewrite bool
+	// shrink divides the sizes of tables and crowds, so that the test is quick.
+	shrink int
+}
+
+func parse(args []string, out io.Writer) (*options, error) {
+	o := &options{server: os.Getenv("INKAN_TEST_DSN"), shrink: 1}
+	flags, all := flag.NewFlagSet("bench", flag.ContinueOnError), regexp.MustCompile("")
+	flags.SetOutput(out)
+	flags.StringVar(&o.redisServer, "redis", "", "the redis-server `program`; without it Redis is left out")
+	flags.TextVar(&o.rows, "rows", all, "run only the rows whose names match this `regexp`, such as ^blend/")
+	flags.TextVar(&o.contenders, "contenders", all, "run only the contenders that match this `regexp`, such as plugin|recipe")
+	flags.StringVar(&o.against, "against", "", "take ratios to this `contender`, in the rows that have it")
+	flags.UintVar(&o.rounds, "rounds", 0, "rounds for each contender, in place of each row's own number; 1 has no warm-up")
+	flags.DurationVar(&o.length, "length", 0, "the length of a round, in place of each row's own")
+	flags.StringVar(&o.profile, "cpuprofile", "", "write this process's CPU profile to a `file`")
+	flags.BoolVar(&o.rewrite, "rewrite", false, "run nothing, and write the page again from "+resultsFile)
+	switch err := flags.Parse(args); {
+	case err != nil:
+		return nil, err
+	case flags.NArg() > 0:
+		return nil, fmt.Errorf("unexpected argument %q; -rows selects rows", flags.Arg(0))
+	case o.length < 0:
+		return nil, errors.New("-length cannot be negative")
+	case o.server == "" && !o.rewrite:
+		return nil, errors.New("INKAN_TEST_DSN is not set; make bench starts a server")
+	}
+	o.full = o.redisServer != "" && flags.NFlag() == 1
+	return o, nil
+}
+
+func command(ctx context.Context, args []string, out io.Writer) error {
+	o, err := parse(args, out)
 	if err != nil {
 		return err
 	}
@@ -43,83 +84,49 @@ func command(ctx context.Context, args []string) error {
 	if _, err := os.Stat(docsFolder); err != nil && o.full {
 		return fmt.Errorf("a full run must start in the bench folder: %w", err)
 	}
-	report, err := run(ctx, o)
+	if o.profile != "" {
+		file, err := os.Create(o.profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	measured, err := run(ctx, o, out)
 	if err != nil || !o.full {
 		return err
 	}
-	if err := report.save(resultsFile); err != nil {
+	if err := measured.save(resultsFile); err != nil {
 		return err
 	}
 	return writePage(resultsFile, docsFolder)
 }
 
-// run prints each result as it comes, and returns them all.
-func run(ctx context.Context, o options) (_ *Report, err error) {
-	l, err := openLab(ctx, o)
+// run prints each row as it comes, and returns them all.
+func run(ctx context.Context, o *options, out io.Writer) (r results, err error) {
+	chosen, err := o.choose(experiments())
 	if err != nil {
-		return nil, err
+		return r, err
 	}
-	defer l.closeInto(&err)
-	if o.profile != "" {
-		if err := l.startProfile(); err != nil {
-			return nil, err
-		}
-	}
-	findings, err := l.runTrials(ctx)
+	var open closers
+	defer open.closeInto(&err)
+	l, err := openLab(ctx, o, &open)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
-	rows, err := l.runCells(ctx)
-	if err != nil {
-		return nil, err
+	if r.Facts, err = l.describe(ctx); err != nil {
+		return r, err
 	}
-	if len(findings)+len(rows) == 0 {
-		return nil, errors.New("nothing matches -cells and -contenders")
-	}
-	return l.report(ctx, findings, rows)
-}
-
-func (l *lab) startProfile() error {
-	file, err := os.Create(l.profile)
-	if err != nil {
-		return err
-	}
-	l.onClose(func() error {
-		pprof.StopCPUProfile()
-		return file.Close()
-	})
-	return pprof.StartCPUProfile(file)
-}
-
-func (l *lab) runTrials(ctx context.Context) (findings []Finding, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for _, t := range trials {
-		if !l.only.MatchString(t.name) || !slices.Equal(l.among(t.needs), t.needs) {
-			continue
-		}
-		f, err := t.run(ctx, l, slices.Concat(t.needs, l.among(t.wants)))
+	for _, e := range chosen {
+		measured, err := l.measure(ctx, e)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", t.name, err)
+			return r, fmt.Errorf("%s: %w", e.name, err)
 		}
-		f.Name, f.Title = t.name, t.title
-		fmt.Fprintln(l.out, f.line())
-		findings = append(findings, f)
+		fmt.Fprintln(out, measured)
+		r.rows = append(r.rows, measured)
 	}
-	return findings, nil
-}
-
-func (l *lab) runCells(ctx context.Context) (rows []Row, _ error) {
-	for _, c := range l.cells() {
-		if c.contenders = l.among(c.contenders); len(c.contenders) == 0 || !l.only.MatchString(c.name()) {
-			continue
-		}
-		row, err := l.measure(ctx, c)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c.name(), err)
-		}
-		fmt.Fprintln(l.out, row.line(c.contenders))
-		rows = append(rows, row)
-	}
-	return rows, nil
+	return r, nil
 }

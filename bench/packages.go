@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 
@@ -15,166 +17,149 @@ import (
 	"github.com/inkanstore/inkanstore/sessions"
 )
 
-// packageCalls are requests that go through the packages built on the plugin.
-var packageCalls = []call{
-	request("ratelimit, allowed", allowedRequests),
-	request("ratelimit, a flood over the limit", flood),
-	request("idempotency, a new key", newIdempotencyKeys),
-	request("idempotency, a replay", replays),
-	request("sessions, read", sessionRequests(false)),
-	request("sessions, read and save", sessionRequests(true)),
-	request("logins, count an attempt", attempts),
-	request("logins, issue and redeem a token", tokens),
-	request("jobs, start and watch to the end", wholeJobs),
-	request("jobs, status", jobStatus),
+// request is the work that one of the packages does for an app's request.
+type request struct {
+	name    string
+	prepare preparation
 }
 
-func clientOf(r *http.Request) string { return r.Header.Get(clientHeader) }
+type preparation func(context.Context, *inkanstore.Store, []*caller) (operation, error)
 
-// allowedRequests gives each client a key, because one key for all would be summed into fewer statements.
-func allowedRequests(_ context.Context, store *inkanstore.Store) (endpoint, error) {
-	limiter, err := ratelimit.New(store, "allowed", ratelimit.MaxLimit, ttl)
-	if err != nil {
-		return endpoint{}, err
+var requests = []request{
+	{"ratelimit, allowed", limited(ratelimit.MaxLimit, http.StatusOK)},
+	{"ratelimit, over the limit", limited(1, http.StatusTooManyRequests)},
+	{"idempotency, a new key", idempotent(rand.Text, "")},
+	{"idempotency, a replay", idempotent(func() string { return "used" }, "true")},
+	{"sessions, read", loggedIn(false)},
+	{"sessions, read and save", loggedIn(true)},
+	{"logins, count an attempt", attempts},
+	{"logins, issue and redeem a token", tokens},
+	{"jobs, start and watch to the end", wholeJobs},
+}
+
+var hello = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") })
+
+func clientOf(r *http.Request) string { return r.Header.Get("X-Client") }
+
+// post is a request from a caller. It goes straight to a handler, with no network between.
+func (c *caller) post(ctx context.Context) *http.Request {
+	r, _ := http.NewRequestWithContext(ctx, http.MethodPost, "/", http.NoBody) // these constants are valid
+	r.Header.Set("X-Client", c.name)
+	return r
+}
+
+// primed has each caller make a first request, whose outcome differs from the rest.
+func primed(ctx context.Context, callers []*caller, do operation) (operation, error) {
+	for _, c := range callers {
+		if err := do(ctx, c); err != nil && !errors.Is(err, errNotDone) {
+			return nil, err
+		}
 	}
-	return endpoint{
-		handler: limiter.Middleware(ratelimit.WithKey(clientOf))(hello),
-		worked:  func(r *http.Response) bool { return r.StatusCode == http.StatusOK && r.Header.Get("RateLimit") != "" },
-	}, nil
+	return do, nil
 }
 
-// flood comes from one address, which has spent its limit.
-func flood(ctx context.Context, store *inkanstore.Store) (endpoint, error) {
-	limiter, err := ratelimit.New(store, rand.Text(), 1, ttl)
-	if err != nil {
-		return endpoint{}, err
+func expect(reply *httptest.ResponseRecorder, ok bool) error {
+	if !ok {
+		return fmt.Errorf("%w: the reply is %d %q", errNotDone, reply.Code, reply.Body)
 	}
-	spent, err := limiter.Allow(ctx, ratelimit.AddressKey("127.0.0.1"))
-	return endpoint{
-		handler: limiter.Middleware()(hello),
-		worked:  func(r *http.Response) bool { return r.StatusCode == http.StatusTooManyRequests },
-	}, must(spent.Allowed, err)
+	return nil
 }
 
-func idempotent(store *inkanstore.Store, key func(*turn) string, replayed string) (endpoint, error) {
-	keys, err := idempotency.New(store, idempotency.WithRequiredKey())
-	if err != nil {
-		return endpoint{}, err
+// limited gives each client a key, because one key for all would be summed into fewer statements.
+func limited(limit int64, status int) preparation {
+	return func(ctx context.Context, store *inkanstore.Store, callers []*caller) (operation, error) {
+		limiter, err := ratelimit.New(store, rand.Text(), limit, ttl)
+		if err != nil {
+			return nil, err
+		}
+		handler := limiter.Middleware(ratelimit.WithKey(clientOf))(hello)
+		return primed(ctx, callers, func(ctx context.Context, c *caller) error {
+			reply := httptest.NewRecorder()
+			handler.ServeHTTP(reply, c.post(ctx))
+			return expect(reply, reply.Code == status)
+		})
 	}
-	return endpoint{
-		handler: keys.Middleware(clientOf)(hello), method: http.MethodPost, path: "/",
-		dress: func(r *http.Request, t *turn) { r.Header.Set("Idempotency-Key", key(t)) },
-		worked: func(r *http.Response) bool {
-			return r.StatusCode == http.StatusOK && r.Header.Get("Idempotent-Replayed") == replayed
-		},
-	}, nil
 }
 
-func newIdempotencyKeys(_ context.Context, store *inkanstore.Store) (endpoint, error) {
-	return idempotent(store, func(t *turn) string { return t.newKey(t.number) }, "")
-}
-
-func replays(ctx context.Context, store *inkanstore.Store) (endpoint, error) {
-	e, err := idempotent(store, func(*turn) string { return "used" }, "true")
-	for caller := 0; err == nil && caller < manyCallers; caller++ {
-		first := httptest.NewRequestWithContext(ctx, e.method, e.path, nil)
-		first.Header.Set(clientHeader, callerName(caller))
-		e.dress(first, nil)
-		e.handler.ServeHTTP(httptest.NewRecorder(), first)
+func idempotent(key func() string, replayed string) preparation {
+	return func(ctx context.Context, store *inkanstore.Store, callers []*caller) (operation, error) {
+		keys, err := idempotency.New(store, idempotency.WithRequiredKey())
+		if err != nil {
+			return nil, err
+		}
+		handler := keys.Middleware(clientOf)(hello)
+		return primed(ctx, callers, func(ctx context.Context, c *caller) error {
+			r, reply := c.post(ctx), httptest.NewRecorder()
+			r.Header.Set("Idempotency-Key", key())
+			handler.ServeHTTP(reply, r)
+			return expect(reply, reply.Code == http.StatusOK && reply.Header().Get("Idempotent-Replayed") == replayed)
+		})
 	}
-	return e, err
 }
 
-// sessionRequests come from users who are logged in, one for each client.
-func sessionRequests(save bool) func(context.Context, *inkanstore.Store) (endpoint, error) {
-	return func(ctx context.Context, store *inkanstore.Store) (_ endpoint, err error) {
-		all := sessions.New(store)
-		var cookies [manyCallers]*http.Cookie
-		for caller := range cookies {
-			if cookies[caller], err = logIn(ctx, all, callerName(caller)); err != nil {
-				return endpoint{}, err
+func loggedIn(save bool) preparation {
+	return func(ctx context.Context, store *inkanstore.Store, callers []*caller) (operation, error) {
+		all, cookies := sessions.New(store), map[*caller]*http.Cookie{}
+		for _, c := range callers {
+			r, reply := c.post(ctx), httptest.NewRecorder()
+			session, err := all.New(r, "session")
+			if err == nil {
+				err = all.Login(r, reply, session, c.name)
+			}
+			if err == nil {
+				cookies[c], err = http.ParseSetCookie(reply.Header().Get("Set-Cookie"))
+			}
+			if err != nil {
+				return nil, err
 			}
 		}
-		return endpoint{
-			dress: func(r *http.Request, t *turn) { r.AddCookie(cookies[t.caller]) },
-			handler: helloAfter(func(w http.ResponseWriter, r *http.Request) error {
-				session, err := all.Get(r, sessionName)
-				if err := must(err == nil && sessions.User(session) == clientOf(r), err); err != nil || !save {
-					return err
-				}
-				visits, _ := session.Values["visits"].(int)
-				session.Values["visits"] = visits + 1
-				return session.Save(r, w)
-			}),
+		return func(ctx context.Context, c *caller) error {
+			r := c.post(ctx)
+			r.AddCookie(cookies[c])
+			session, err := all.Get(r, "session")
+			if err := must(err == nil && sessions.User(session) == c.name, err); err != nil || !save {
+				return err
+			}
+			visits, _ := session.Values["visits"].(int)
+			session.Values["visits"] = visits + 1
+			return session.Save(r, httptest.NewRecorder())
 		}, nil
 	}
 }
 
-const sessionName = "session"
-
-func logIn(ctx context.Context, all *sessions.Store, user string) (*http.Cookie, error) {
-	r, w := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", nil), httptest.NewRecorder()
-	session, err := all.New(r, sessionName)
-	if err != nil {
-		return nil, err
-	}
-	if err := all.Login(r, w, session, user); err != nil {
-		return nil, err
-	}
-	return http.ParseSetCookie(w.Header().Get("Set-Cookie"))
-}
-
-func attempts(_ context.Context, store *inkanstore.Store) (endpoint, error) {
+func attempts(_ context.Context, store *inkanstore.Store, _ []*caller) (operation, error) {
 	limit, err := logins.NewAttempts(store, "password", ratelimit.MaxLimit, ttl)
-	return endpoint{handler: helloAfter(func(_ http.ResponseWriter, r *http.Request) error {
-		result, err := limit.Allow(r.Context(), clientOf(r))
+	return func(ctx context.Context, c *caller) error {
+		result, err := limit.Allow(ctx, c.name)
 		return must(result.Allowed, err)
-	})}, err
+	}, err
 }
 
-func tokens(_ context.Context, store *inkanstore.Store) (endpoint, error) {
+func tokens(_ context.Context, store *inkanstore.Store, _ []*caller) (operation, error) {
 	links, err := logins.NewTokens(store, "magic-link", ttl)
-	return endpoint{handler: helloAfter(func(_ http.ResponseWriter, r *http.Request) error {
-		token, err := links.Issue(r.Context(), clientOf(r))
+	return func(ctx context.Context, c *caller) error {
+		token, err := links.Issue(ctx, c.name)
 		if err != nil {
 			return err
 		}
-		subject, err := links.Redeem(r.Context(), token)
-		return must(subject == clientOf(r), err)
-	})}, err
+		subject, err := links.Redeem(ctx, token)
+		return must(subject == c.name, err)
+	}, err
 }
 
-// runJob starts a job that does nothing, and waits for its success.
-func runJob(ctx context.Context, manager *jobs.Manager, id string) error {
-	if err := manager.Start(ctx, id, func(context.Context, func(jobs.Progress)) (any, error) { return id, nil }); err != nil {
-		return err
-	}
-	for status, err := range manager.Watch(ctx, id) {
-		if err != nil || status.State == jobs.Succeeded {
+// wholeJobs starts a job that does nothing, and waits for its success.
+func wholeJobs(_ context.Context, store *inkanstore.Store, _ []*caller) (operation, error) {
+	manager, err := jobs.New(store)
+	return func(ctx context.Context, _ *caller) error {
+		id := rand.Text()
+		if err := manager.Start(ctx, id, func(context.Context, func(jobs.Progress)) (any, error) { return id, nil }); err != nil {
 			return err
 		}
-	}
-	return errors.New("the job did not succeed")
-}
-
-func wholeJobs(_ context.Context, store *inkanstore.Store) (endpoint, error) {
-	manager, err := jobs.New(store)
-	return endpoint{handler: helloAfter(func(_ http.ResponseWriter, r *http.Request) error {
-		return runJob(r.Context(), manager, rand.Text())
-	})}, err
-}
-
-// jobStatus asks about a job for each client, which has ended.
-func jobStatus(ctx context.Context, store *inkanstore.Store) (endpoint, error) {
-	manager, err := jobs.New(store.Namespace(rand.Text()))
-	if err != nil {
-		return endpoint{}, err
-	}
-	for caller := 0; err == nil && caller < manyCallers; caller++ {
-		err = runJob(ctx, manager, callerName(caller))
-	}
-	return endpoint{
-		handler: manager.Handler("/jobs", func(r *http.Request, id string) (bool, error) { return id == clientOf(r), nil }),
-		dress:   func(r *http.Request, t *turn) { r.URL.Path = "/jobs/" + t.ownName() },
+		for status, err := range manager.Watch(ctx, id) {
+			if err != nil || status.State == jobs.Succeeded {
+				return err
+			}
+		}
+		return errNotDone
 	}, err
 }

@@ -2,82 +2,61 @@ package main
 
 import (
 	"context"
+	"encoding/gob"
 	"errors"
+	"fmt"
 	"io"
-	"net/rpc"
 	"os"
 	"os/exec"
-
-	"golang.org/x/sync/errgroup"
 )
 
+// A peer is this program as another process. It reads an assignment from its
+// input, and then answers each shift with a sample until the input ends.
 const peerVariable = "INKAN_BENCH_PEER"
 
-// Peer is this program as a second process, which the first calls through net/rpc.
-type Peer struct {
-	ctx context.Context
-	// It plays one part, which uses one of these.
-	crew    *crew
-	proxy   proxy
-	locker  locker
-	inboxes []inbox
-	crowd   errgroup.Group
-}
-
-// None is for an RPC without an argument or a result.
-type None struct{}
-
-type pipes struct {
-	io.Reader
-	io.WriteCloser
-}
-
-// serveIfPeer, in a peer, serves until its input ends and then exits.
+// serveIfPeer, in a peer, serves and then exits.
 func serveIfPeer() {
 	if os.Getenv(peerVariable) == "" {
 		return
 	}
-	ctx, orphaned := context.WithCancel(context.Background())
-	peer := &Peer{ctx: ctx}
-	if err := rpc.Register(peer); err != nil {
-		panic(err)
+	if err := serve(context.Background(), gob.NewDecoder(os.Stdin), gob.NewEncoder(os.Stdout)); err != nil {
+		fmt.Fprintln(os.Stderr, "bench peer:", err)
+		os.Exit(1)
 	}
-	input, feed := io.Pipe()
-	go func() {
-		_, err := io.Copy(feed, os.Stdin)
-		orphaned() // ServeConn waits for the calls under way
-		feed.CloseWithError(err)
-	}()
-	rpc.ServeConn(pipes{input, os.Stdout})
 	os.Exit(0)
 }
 
-// Assign opens the peer's client.
-func (p *Peer) Assign(a Assignment, _ *None) (err error) {
-	p.crew, err = openCrew(p.ctx, a)
+func serve(ctx context.Context, in *gob.Decoder, out *gob.Encoder) (err error) {
+	var a assignment
+	if err := in.Decode(&a); err != nil {
+		return err
+	}
+	var open closers
+	defer open.closeInto(&err)
+	crew, err := startCrew(ctx, a, &open)
+	// The first answer is empty, and says that the peer is ready.
+	for answer := (sample{}); err == nil; {
+		var work shift
+		if err := out.Encode(answer); err != nil {
+			return err
+		}
+		if err = in.Decode(&work); errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			answer, err = crew(ctx, work)
+		}
+	}
 	return err
 }
 
-// Run runs a round.
-func (p *Peer) Run(r Round, sample *Sample) (err error) {
-	*sample, err = p.crew.run(p.ctx, r)
-	return err
-}
-
-// remote is the first process's end of a Peer.
-type remote struct {
-	rpc *rpc.Client
-	cmd *exec.Cmd
-}
-
-// startPeer starts a peer and makes a first call on it.
-func startPeer(method string, argument, result any) (*remote, error) {
+// startPeer is startCrew in a new process.
+func startPeer(ctx context.Context, a assignment, open *closers) (process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), peerVariable+"=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1"), os.Stderr
+	cmd := exec.CommandContext(ctx, self)
+	cmd.Env, cmd.Stderr = append(os.Environ(), peerVariable+"=1", "GORACE=atexit_sleep_ms=0"), os.Stderr
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr); err != nil {
@@ -86,36 +65,16 @@ func startPeer(method string, argument, result any) (*remote, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	r := &remote{rpc.NewClient(pipes{out, in}), cmd}
-	if err := r.call(method, argument, result); err != nil {
-		return nil, errors.Join(err, r.Close())
-	}
-	return r, nil
-}
+	open.onClose(func() error { return errors.Join(in.Close(), cmd.Wait()) })
 
-func (r *remote) call(method string, argument, result any) error {
-	return r.begin(method, argument, result)(context.Background())
-}
-
-// begin starts a call, and returns a function that waits for it.
-func (r *remote) begin(method string, argument, result any) func(context.Context) error {
-	call := r.rpc.Go("Peer."+method, argument, result, nil)
-	return func(ctx context.Context) error {
-		select {
-		case <-call.Done:
-			return call.Error
-		case <-ctx.Done():
-			return ctx.Err()
+	questions, answers := gob.NewEncoder(in), gob.NewDecoder(out)
+	ask := func(ctx context.Context, question any) (answer sample, err error) {
+		defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
+		if err = questions.Encode(question); err == nil {
+			err = answers.Decode(&answer)
 		}
+		return answer, err
 	}
+	_, err = ask(ctx, a)
+	return func(ctx context.Context, work shift) (sample, error) { return ask(ctx, work) }, err
 }
-
-func (r *remote) run(ctx context.Context, round Round) (Sample, error) {
-	sample := new(Sample)
-	if err := r.begin("Run", round, sample)(ctx); err != nil {
-		return Sample{}, err
-	}
-	return *sample, nil
-}
-
-func (r *remote) Close() error { return errors.Join(r.rpc.Close(), r.cmd.Wait()) }

@@ -2,10 +2,14 @@ package main
 
 import (
 	"context"
-	"database/sql"
-	"errors"
+	"io"
+	"log"
+	"time"
 
+	"github.com/glebarez/sqlite"
+	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
 
 	"github.com/inkanstore/inkanstore"
 )
@@ -13,45 +17,57 @@ import (
 // plugin is inkanstore, through its public API.
 type plugin struct {
 	*inkanstore.Store
-	dsn    string
-	db     *gorm.DB
-	pool   *sql.DB
-	plugin *inkanstore.Plugin
+	db *gorm.DB
 }
 
-func openPlugin(dsn string, s Setting) (*plugin, error) {
-	db, pool, err := openGORM(dsn, s)
+// openPlugin has GORM's default settings, but its log goes nowhere.
+func openPlugin(dsn string, connections int, open *closers, opts ...inkanstore.Option) (*plugin, error) {
+	pool, err := openPool(dsn, connections, open)
 	if err != nil {
 		return nil, err
 	}
-	var opts []inkanstore.Option
-	if s.Expired > 0 {
-		// Or it would sweep during the recipe's rounds too. Its own rounds call Sweep.
-		opts = append(opts, inkanstore.WithSweepInterval(0))
+	dialector := mysql.New(mysql.Config{Conn: pool})
+	if isSQLite(dsn) {
+		dialector = &sqlite.Dialector{Conn: pool}
 	}
-	p := &plugin{dsn: dsn, db: db, pool: pool, plugin: inkanstore.New(opts...)}
-	if err := db.Use(p.plugin); err != nil {
-		return nil, errors.Join(err, pool.Close())
+	quiet := logger.New(log.New(io.Discard, "", 0), logger.Config{SlowThreshold: 200 * time.Millisecond, LogLevel: logger.Warn})
+	db, err := gorm.Open(dialector, &gorm.Config{Logger: quiet})
+	if err != nil {
+		return nil, err
 	}
-	p.Store = inkanstore.From(db)
-	return p, nil
+	p := inkanstore.New(opts...)
+	if err := db.Use(p); err != nil {
+		return nil, err
+	}
+	open.onClose(p.Close)
+	return &plugin{inkanstore.From(db), db}, nil
 }
-
-func (p *plugin) Close() error { return errors.Join(p.plugin.Close(), p.pool.Close()) }
 
 func (p *plugin) tryLock(ctx context.Context, name string) (unlock, error) {
-	return unlocker(p.Lock(ctx, name))
+	lease, err := p.Lock(ctx, name)
+	return lease.Unlock, err
 }
 
-func unlocker(lease *inkanstore.Lease, err error) (unlock, error) {
-	if err != nil {
-		return nil, err
-	}
-	return lease.Unlock, nil
+func (p *plugin) waitLock(ctx context.Context, name string) (unlock, error) {
+	lease, err := p.WaitLock(ctx, name)
+	return lease.Unlock, err
 }
+
+func (p *plugin) subscribe(ctx context.Context, channel string) (receive, error) {
+	sub, err := p.Subscribe(ctx, channel)
+	return func(dest any) error {
+		message, open := <-sub.Messages()
+		if !open {
+			return must(false, sub.Err())
+		}
+		return message.Decode(dest)
+	}, err
+}
+
+func (p *plugin) appQuery(ctx context.Context) error { return p.db.WithContext(ctx).Exec("DO 1").Error }
 
 func (p *plugin) transaction(ctx context.Context, fn func(client) error) error {
 	return retry(func() error {
-		return p.db.WithContext(ctx).Transaction(func(tx *gorm.DB) error { return fn(&plugin{Store: inkanstore.From(tx)}) })
+		return p.db.WithContext(ctx).Transaction(func(tx *gorm.DB) error { return fn(&plugin{inkanstore.From(tx), tx}) })
 	})
 }

@@ -16,12 +16,11 @@ type redisClient struct {
 	locks *redsync.Redsync
 }
 
-func openRedis(address string, s Setting) redisClient {
-	db := redis.NewClient(&redis.Options{Addr: address, PoolSize: s.callersEach(), ReadTimeout: time.Minute})
+func openRedis(address string, connections int, open *closers) redisClient {
+	db := redis.NewClient(&redis.Options{Addr: address, PoolSize: connections, ReadTimeout: time.Minute})
+	open.onClose(db.Close)
 	return redisClient{db, redsync.New(goredis.NewPool(db))}
 }
-
-func (r redisClient) Close() error { return r.db.Close() }
 
 func (r redisClient) Get(ctx context.Context, key string, dest any) (bool, error) {
 	text, err := r.db.Get(ctx, prefix+key).Bytes()
@@ -60,7 +59,7 @@ func (r redisClient) Increment(ctx context.Context, key string, by int64, ttl ti
 }
 
 func (r redisClient) Delete(ctx context.Context, keys ...string) error {
-	return r.db.Del(ctx, prefixed(keys)...).Err()
+	return r.db.Del(ctx, list(len(keys), func(i int) string { return prefix + keys[i] })...).Err()
 }
 
 func (r redisClient) Publish(ctx context.Context, channel string, message any) error {
@@ -76,7 +75,25 @@ func (r redisClient) tryLock(ctx context.Context, name string) (unlock, error) {
 	return unlock, mutex.TryLockContext(ctx)
 }
 
+func (r redisClient) waitLock(ctx context.Context, name string) (unlock, error) {
+	mutex, unlock := r.mutex(name)
+	return unlock, mutex.LockContext(ctx)
+}
+
 func (r redisClient) mutex(name string) (*redsync.Mutex, unlock) {
 	mutex := r.locks.NewMutex(prefix+name, redsync.WithExpiry(lockTTL))
 	return mutex, func(ctx context.Context) error { return must(mutex.UnlockContext(ctx)) }
+}
+
+func (r redisClient) subscribe(ctx context.Context, channel string) (receive, error) {
+	sub := r.db.Subscribe(ctx, prefix+channel)
+	context.AfterFunc(ctx, func() { sub.Close() })
+	_, err := sub.Receive(ctx) // the confirmation
+	return func(dest any) error {
+		message, err := sub.ReceiveMessage(ctx)
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal([]byte(message.Payload), dest)
+	}, err
 }
