@@ -11,7 +11,7 @@ import (
 // preparedMemory is what MySQL holds in prepared statements for a pool of 25,
 // after bursts of every size and kind of call.
 var preparedMemory = experiment{
-	name: "memory/prepared statements", contenders: []string{byPlugin, byRecipe}, compare: "kib", against: byRecipe, pace: pace{1, 12 * time.Second},
+	name: "memory/prepared statements", contenders: []string{byPlugin, byRecipe}, compare: "kib", against: byRecipe, pace: pace{1, 20 * time.Second},
 	enter: func(_ context.Context, l *lab, contender string, _ *closers) (round, error) {
 		return func(ctx context.Context, length time.Duration) (figures, error) {
 			return l.memoryAfterBursts(ctx, contender, length)
