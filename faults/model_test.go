@@ -29,21 +29,20 @@ var (
 
 // world is what both models have: a namespace of their own, and a clock.
 type world struct {
-	ctx    context.Context
-	db     *gorm.DB
-	plugin *inkanstore.Plugin
-	store  *inkanstore.Store
-	now    time.Duration
+	ctx   context.Context
+	db    *gorm.DB
+	store *inkanstore.Store
+	now   time.Duration
 }
 
 // checkModel has rapid call a model's methods in random order, on each engine.
 func checkModel(t *testing.T, newModel func(*world) rapid.StateMachine) {
 	testdb.Each(t, func(t *testing.T, dsn string) {
-		db, plugin := testdb.Open(t, dsn, inkanstore.WithSweepInterval(0))
+		db, _ := testdb.Open(t, dsn, inkanstore.WithSweepInterval(0))
 		runs := 0
 		rapid.Check(t, func(t *rapid.T) {
 			runs++
-			w := &world{ctx: t.Context(), db: db, plugin: plugin, store: inkanstore.From(db).Namespace(strconv.Itoa(runs))}
+			w := &world{ctx: t.Context(), db: db, store: inkanstore.From(db).Namespace(strconv.Itoa(runs))}
 			t.Repeat(rapid.StateMachineActions(newModel(w)))
 		})
 	})

@@ -55,7 +55,7 @@ func TestHowAJobEnds(t *testing.T) {
 
 func TestAResultThatCannotBeStoredFailsTheJob(t *testing.T) {
 	each(t, func(t *testing.T, here, there *jobs.Manager) {
-		for cause, result := range map[string]any{"NaN": math.NaN(), "UTF-8": json.RawMessage("\"\xff\"")} {
+		for cause, result := range map[string]any{"NaN": math.NaN(), "UTF-8": json.RawMessage("\"\xff\""), "valid UTF-8": "caf\xe9"} {
 			require.NoError(t, here.Start(t.Context(), cause, returning(result, nil)))
 			status := end(t, there, cause)
 			assert.Equal(t, jobs.Failed, status.State)

@@ -29,7 +29,10 @@ func Adapt(middleware func(http.Handler) http.Handler) gin.HandlerFunc {
 				// An error left for outer middleware to render must not be saved as a success.
 				inner.WriteHeader(http.StatusInternalServerError)
 			}
-			inner.WriteHeaderNow() // for a handler that set only a status
+			// For a handler that set only a status. One that set none may have timed out.
+			if inner.status != http.StatusOK {
+				inner.WriteHeaderNow()
+			}
 		})).ServeHTTP(outer, request)
 		if !passed {
 			c.Abort() // or Gin would go on to the handler

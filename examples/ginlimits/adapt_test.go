@@ -1,11 +1,13 @@
 package ginlimits
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -133,6 +135,29 @@ func TestAHijackIsNotSavedAsAnEmptyReply(t *testing.T) {
 			require.NoError(t, response.Body.Close())
 			require.Equal(t, want, response.StatusCode)
 			<-returned
+		}
+	})
+}
+
+func TestAHandlerThatTimesOutIsNotSavedAsASuccess(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, dsn string) {
+		router := idempotentRouter(t, dsn, func(c *gin.Context) {
+			ctx, cancel := context.WithTimeout(c.Request.Context(), 2*time.Second)
+			defer cancel()
+			c.Request = c.Request.WithContext(ctx)
+			if c.Next(); ctx.Err() != nil {
+				c.Status(http.StatusGatewayTimeout)
+			}
+		})
+		router.POST("/", func(c *gin.Context) {
+			if ctx := c.Request.Context(); idempotency.Interrupted(ctx) {
+				c.Status(http.StatusCreated)
+			} else {
+				<-ctx.Done()
+			}
+		})
+		for _, want := range []int{http.StatusGatewayTimeout, http.StatusCreated} {
+			require.Equal(t, want, post(router, "/", "", "Idempotency-Key", "k").Code)
 		}
 	})
 }

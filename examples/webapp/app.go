@@ -58,10 +58,7 @@ func (a *app) routes() http.Handler {
 	mux.Handle("POST /exports", a.loggedIn(a.keys.Middleware(a.caller)(handler(a.startExport))))
 	mux.Handle("/jobs/", a.jobs.Handler("/jobs", a.ownsJob))
 
-	// The header is trusted only because the front replaces it on every request.
-	limit := a.limiter.Middleware(ratelimit.WithKey(func(r *http.Request) string {
-		return ratelimit.AddressKey(r.Header.Get("X-Forwarded-For"))
-	}))
+	limit := a.limiter.Middleware(ratelimit.WithTrustedProxies("127.0.0.1", "::1")) // the front
 	return withHeaders(limit(http.NewCrossOriginProtection().Handler(http.MaxBytesHandler(mux, maxBody))))
 }
 

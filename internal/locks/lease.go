@@ -117,6 +117,9 @@ type leaseContext struct {
 func (c leaseContext) Done() <-chan struct{} { c.lease.held(); return c.Context.Done() }
 func (c leaseContext) Err() error            { c.lease.held(); return c.Context.Err() }
 
+// Value looks too, because in Go 1.25 [context.Cause] reads the cause through it before it calls Err.
+func (c leaseContext) Value(key any) any { c.lease.held(); return c.Context.Value(key) }
+
 // held reports whether the lease is still good, and ends it if its time is up.
 func (l *Lease) held() bool {
 	l.mu.Lock()
