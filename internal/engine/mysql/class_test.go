@@ -12,41 +12,39 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
+
+	"github.com/inkanstore/inkanstore/internal/fault"
 )
 
-func server(number uint16) error { return &mysql.MySQLError{Number: number} }
+func answer(number uint16) error { return &mysql.MySQLError{Number: number} }
 
 func TestClassify(t *testing.T) {
-	for want, errs := range map[Class][]error{
-		Other: {
+	for want, errs := range map[fault.Class][]error{
+		fault.Other: {
 			driver.ErrBadConn, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED},
-			&net.OpError{Op: "dial", Err: context.DeadlineExceeded}, errors.New("no such table: inkan_store"), server(1040), server(1290),
+			&net.OpError{Op: "dial", Err: context.DeadlineExceeded}, errors.New("a driver's own words"), answer(1040), answer(1290),
 		},
 		// A server's message may quote a user's text, so only its number counts.
-		Refused:   {server(1146), &mysql.MySQLError{Number: 1366, Message: "'database is locked'"}},
-		Deadlock:  {server(1213), server(1020), server(3101)},
-		RowLocked: {server(1205), server(3572)},
-		Duplicate: {server(1062), errors.New("constraint failed: UNIQUE constraint failed: inkan_store.k (1555)")},
-		BadNumber: {server(1292), server(1690), errors.New("SQL logic error: integer overflow (1)")},
-		Crowded:   {server(1461)},
-		Busy:      {errors.New("database is locked (5) (SQLITE_BUSY)"), errors.New("database table is locked: database is deadlocked (6)")},
-		TableBusy: {errors.New("database table is locked: inkan_store"), errors.New("database schema is locked: main")},
-		Broken: {
+		fault.Refused:  {answer(1146), answer(1062), answer(1292), answer(1690), &mysql.MySQLError{Number: 1366, Message: "'Deadlock found'"}},
+		fault.Conflict: {answer(1213), answer(1020), answer(3101), raced(answer(1690))},
+		fault.Held:     {answer(1205), answer(3572), errHeld},
+		fault.Crowded:  {answer(1461)},
+		fault.Broken: {
 			mysql.ErrInvalidConn, io.ErrUnexpectedEOF, context.Canceled, context.DeadlineExceeded,
-			&net.OpError{Op: "read", Err: syscall.ECONNRESET}, server(1053), server(1180), server(1317), server(1927), server(2013),
+			&net.OpError{Op: "read", Err: syscall.ECONNRESET}, answer(1053), answer(1180), answer(1317), answer(1927), answer(2013),
 		},
 	} {
-		assert.Equal(t, want != Other && want != Crowded && want != Broken, want.Answered())
+		assert.Equal(t, want != fault.Other && want != fault.Crowded && want != fault.Broken, want.Answered())
 		for _, err := range errs {
-			assert.Equal(t, want, Classify(err), "%v", err)
-			assert.Equal(t, want, Classify(Scrub(fmt.Errorf("wrapped: %w", err))), "%v, wrapped and scrubbed", err)
+			assert.Equal(t, want, Engine{}.Classify(err), "%v", err)
+			assert.Equal(t, want, Engine{}.Classify(Engine{}.Scrub(fmt.Errorf("wrapped: %w", err))), "%v, wrapped and scrubbed", err)
 		}
 	}
 }
 
 func TestDenied(t *testing.T) {
-	assert.True(t, Denied(server(1142)))
-	assert.True(t, Denied(fmt.Errorf("wrapped: %w", server(1143))))
-	assert.False(t, Denied(server(1146)))
-	assert.False(t, Denied(nil))
+	assert.True(t, denied(answer(1142)))
+	assert.True(t, denied(fmt.Errorf("wrapped: %w", answer(1143))))
+	assert.False(t, denied(answer(1146)))
+	assert.False(t, denied(nil))
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/inkanstore/inkanstore/internal/fault"
 )
 
 func TestScrubKeepsTheServersOwnWords(t *testing.T) {
@@ -25,15 +27,15 @@ func TestScrubKeepsTheServersOwnWords(t *testing.T) {
 		`Invalid JSON text: "Invalid value." at position 0 in 'abc'`: "Invalid JSON text: '…'",
 	} {
 		state := [5]byte([]byte("23000"))
-		got := Scrub(fmt.Errorf("wrapped: %w", &mysql.MySQLError{Number: 1062, SQLState: state, Message: message}))
+		got := Engine{}.Scrub(fmt.Errorf("wrapped: %w", &mysql.MySQLError{Number: 1062, SQLState: state, Message: message}))
 		assert.Equal(t, &mysql.MySQLError{Number: 1062, SQLState: state, Message: want}, got)
 	}
 }
 
 func TestScrubOfOtherErrors(t *testing.T) {
-	require.NoError(t, Scrub(nil))
-	require.Same(t, io.EOF, Scrub(io.EOF))
-	require.ErrorIs(t, Scrub(mysql.ErrPktTooLarge), ErrTooLarge)
+	require.NoError(t, Engine{}.Scrub(nil))
+	require.Same(t, io.EOF, Engine{}.Scrub(io.EOF))
+	require.ErrorIs(t, Engine{}.Scrub(mysql.ErrPktTooLarge), fault.ErrTooLarge)
 }
 
 // quoting are messages in which a server quotes data, at the %s.
@@ -67,7 +69,7 @@ func FuzzScrub(f *testing.F) {
 			message := fmt.Sprintf(format, secret)
 			message = message[:min(int(cut), len(message))]
 
-			err := Scrub(errors.Join(io.EOF, &mysql.MySQLError{Number: 1, Message: message}))
+			err := Engine{}.Scrub(errors.Join(io.EOF, &mysql.MySQLError{Number: 1, Message: message}))
 			scrubbed, ok := err.(*mysql.MySQLError) //nolint:errorlint // A wrapper could hold the original.
 			require.True(t, ok)
 			rest, ok := strings.CutPrefix(scrubbed.Message, lead[:min(len(lead), len(message))])
