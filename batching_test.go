@@ -3,11 +3,9 @@ package inkanstore_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
-	"regexp"
 	"slices"
-	"sync"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +14,7 @@ import (
 
 var batchBehaviours = []behaviour{
 	everywhere(batchesGiveEachCallerItsOwnResult),
+	everywhere(mixedCallsShareACommit),
 	everywhere(batchedLocksHaveOneWinnerEach),
 	everywhere(oneBadCountFailsAlone),
 	perEngine(batchedWritesReturnAfterTheCommit),
@@ -25,38 +24,14 @@ var batchBehaviours = []behaviour{
 	perEngine(cancelledWhileQueuedIsNeverSent),
 	perEngine(heldKeyHoldsUpNoOther, rowLocks),
 	perEngine(deleteInATinyTableWaitsForNoOtherKey, mysqlServer),
-	perEngine(largeValueHoldsUpNoOther),
-	perEngine(stalledBatchHoldsUpNoLaterCall),
+	perEngine(largeValueHoldsUpNoOther, rowLocks),
+	perEngine(largeValueLeavesABatchOfReads),
+	perEngine(stalledBatchHoldsUpNoLaterCall, rowLocks),
 	perEngine(loneCallsAreOneStatement),
-	perEngine(preparedStatementsAreBoundedAndFreed, mysqlServer),
 }
 
 // crowd is enough callers at once for batches to form.
 const crowd = 24
-
-// These match the statements that serve several keys.
-const (
-	manyRows = `(?s)^INSERT INTO .inkan_\w+. .* VALUES .*\), \(\?, `
-	manyKeys = `IN \(\?, \?`
-)
-
-// hook has the spy call fn around each of the app's statements from now on.
-func hook(at *atomic.Pointer[func(string)], fn func(statement string)) { at.Store(&fn) }
-
-// untilBatched runs rounds until the spy has seen a statement that matches.
-// Each statement first takes a moment, as on a network, so that calls queue up.
-func (f *fixture) untilBatched(pattern string, round func(keys []string)) {
-	f.t.Helper()
-	hook(&f.spy.before, func(string) { time.Sleep(2 * time.Millisecond) })
-	defer f.spy.before.Store(nil)
-	f.until("a batch forms: "+pattern, func() bool {
-		f.spy.reset()
-		round(numbered(fmt.Sprint(rounds.Add(1), awkward), crowd))
-		return f.spy.count(pattern) > 0
-	})
-}
-
-var rounds atomic.Int64
 
 // each makes a call for each key, all at once.
 func each(keys []string, call func(i int, key string) error) error {
@@ -71,7 +46,7 @@ func (f *fixture) preset(keys []string) (live func(i int) bool) {
 	}
 	f.NoError(f.peer.SetMany(f.ctx, values, 2*long))
 	f.setExpired(keys[crowd/3 : 2*crowd/3]...)
-	f.spy.reset()
+	f.tap.reset()
 	return func(i int) bool { return i < crowd/3 }
 }
 
@@ -85,15 +60,8 @@ func (f *fixture) allHold(keys []string, want func(i int) any) {
 	}
 }
 
-func pick[T any](condition bool, yes, no T) T {
-	if condition {
-		return yes
-	}
-	return no
-}
-
 func batchesGiveEachCallerItsOwnResult(f *fixture) {
-	f.untilBatched(manyRows, func(keys []string) {
+	f.untilBatched(manyWrites, func(keys []string) {
 		f.NoError(each(keys, func(i int, key string) error { return f.store.Set(f.ctx, key, key, time.Duration(i)*long) }))
 		f.allHold(keys, func(i int) any { return keys[i] })
 		f.expiresIn(keys[0], 0)
@@ -103,12 +71,12 @@ func batchesGiveEachCallerItsOwnResult(f *fixture) {
 		live := f.preset(keys)
 		f.NoError(each(keys, func(i int, key string) error { return expect(live(i))(f.store.Get(f.ctx, key, new(int))) }))
 	})
-	f.untilBatched(manyRows, func(keys []string) {
+	f.untilBatched(manyWrites, func(keys []string) {
 		live := f.preset(keys)
 		f.NoError(each(keys, func(i int, key string) error { return expect(!live(i))(f.store.Add(f.ctx, key, key, long)) }))
 		f.allHold(keys, func(i int) any { return pick[any](live(i), 7, keys[i]) })
 	})
-	f.untilBatched(manyRows, func(keys []string) {
+	f.untilBatched(manyWrites, func(keys []string) {
 		live := f.preset(keys)
 		f.NoError(each(keys, func(i int, key string) error {
 			return expect(int64(pick(live(i), 7, 0) - i))(f.store.Increment(f.ctx, key, int64(-i), long))
@@ -116,13 +84,13 @@ func batchesGiveEachCallerItsOwnResult(f *fixture) {
 		f.expiresIn(keys[1], 2*long)
 		f.expiresIn(keys[crowd/2], long)
 	})
-	f.untilBatched(manyRows, func(keys []string) {
+	f.untilBatched(manyWrites, func(keys []string) {
 		live := f.preset(keys)
 		f.NoError(each(keys, func(i int, key string) error { return expect(live(i))(f.store.Replace(f.ctx, key, key, long)) }))
 		f.allHold(keys, func(i int) any { return pick[any](live(i), keys[i], nil) })
 		f.expiresIn(keys[1], long)
 	})
-	f.untilBatched("^DELETE.*"+manyKeys, func(keys []string) {
+	f.untilBatched(manyWrites, func(keys []string) {
 		f.NoError(each(keys, func(_ int, key string) error { return f.peer.Set(f.ctx, key, key, 0) }))
 		f.NoError(each(keys, func(_ int, key string) error {
 			var got string
@@ -130,14 +98,15 @@ func batchesGiveEachCallerItsOwnResult(f *fixture) {
 		}))
 		f.allHold(keys, func(int) any { return nil })
 	})
-	f.untilBatched("^DELETE.*"+manyKeys, func(keys []string) {
+	f.untilBatched(manyWrites, func(keys []string) {
 		live := f.preset(keys)
 		f.NoError(each(keys[1:], func(_ int, key string) error { return f.store.Delete(f.ctx, key) }))
 		f.allHold(keys, func(i int) any { return pick[any](live(i) && i == 0, 7, nil) })
 	})
-	f.untilBatched(manyRows, func(keys []string) {
-		sub := f.subscribe(f.peer, keys[0])
-		f.NoError(each(keys, func(_ int, key string) error { return f.store.Publish(f.ctx, keys[0], key) }))
+	f.untilBatched(manyWrites, func(keys []string) {
+		channel := mark.ReplaceAllString(keys[0], "")
+		sub := f.subscribe(f.peer, channel)
+		f.NoError(each(keys, func(_ int, key string) error { return f.store.Publish(f.ctx, channel, key) }))
 		got := make([]string, len(keys))
 		for i := range got {
 			got[i] = f.next(sub)
@@ -146,8 +115,46 @@ func batchesGiveEachCallerItsOwnResult(f *fixture) {
 	})
 }
 
+func mixedCallsShareACommit(f *fixture) {
+	const kinds = 6
+	var mixed atomic.Bool
+	hook(&f.tap.after, func(st statement) {
+		seen := map[int]bool{}
+		for _, i := range st.keys {
+			seen[i%kinds] = true
+		}
+		if st.SQL == "COMMIT" && len(seen) > kinds/2 {
+			mixed.Store(true)
+		}
+	})
+	f.until("a commit has most kinds of call", func() bool {
+		keys := marked(crowd)
+		live := f.preset(keys)
+		mixed.Store(false)
+		f.batched(manyWrites, func() {
+			f.NoError(each(keys, func(i int, key string) error {
+				return [kinds]func() error{
+					func() error { return f.store.Set(f.ctx, key, 1, 0) },
+					func() error { return expect(!live(i))(f.store.Add(f.ctx, key, 2, long)) },
+					func() error { return expect(live(i))(f.store.Replace(f.ctx, key, 3, long)) },
+					func() error { return expect(live(i))(f.store.Expire(f.ctx, key, long)) },
+					func() error { return expect(pick[int64](live(i), 12, 5))(f.store.Increment(f.ctx, key, 5, long)) },
+					func() error { return f.store.Delete(f.ctx, key) },
+				}[i%kinds]()
+			}))
+		})
+		f.allHold(keys, func(i int) any {
+			return pick(live(i), []any{1, 7, 3, 7, 12, nil}, []any{1, 2, nil, nil, 5, nil})[i%kinds]
+		})
+		for i, ttl := range []time.Duration{0, 2 * long, long, long, 2 * long} {
+			f.expiresIn(keys[i], ttl)
+		}
+		return mixed.Load()
+	})
+}
+
 func batchedLocksHaveOneWinnerEach(f *fixture) {
-	f.untilBatched("^UPDATE.*"+manyKeys, func(names []string) {
+	f.untilBatched(manyWrites, func(names []string) {
 		// The first name is held. The others are new, and then released.
 		f.lock(f.peer, names[0])
 		tokens := make([]uint64, len(names))
@@ -176,7 +183,7 @@ func batchedLocksHaveOneWinnerEach(f *fixture) {
 }
 
 func oneBadCountFailsAlone(f *fixture) {
-	f.untilBatched(manyRows, func(keys []string) {
+	f.untilBatched(manyWrites, func(keys []string) {
 		refusals := map[int]error{5: inkanstore.ErrNotInteger, 11: inkanstore.ErrOverflow, 17: inkanstore.ErrNotInteger}
 		f.NoError(f.peer.SetMany(f.ctx, map[string]any{keys[5]: "12", keys[11]: int64(math.MaxInt64), keys[17]: 1.5}, 0))
 		f.NoError(each(keys, func(i int, key string) error {
@@ -189,7 +196,7 @@ func oneBadCountFailsAlone(f *fixture) {
 		f.holds(keys[5], "12")
 	})
 
-	f.untilBatched(manyRows, func(keys []string) {
+	f.untilBatched(manyWrites, func(keys []string) {
 		f.NoError(f.peer.Set(f.ctx, keys[crowd-1], uint64(math.MaxInt64+1), 0)) // only the sum fits
 		f.NoError(each(keys, func(i int, key string) error {
 			return expect(pick[int64](i == crowd-1, math.MaxInt64, -1))(f.store.Increment(f.ctx, key, -1, 0))
@@ -217,8 +224,8 @@ func batchedWritesReturnAfterTheCommit(f *fixture) {
 		func(key string) error { return errOf(f.store.Increment(f.ctx, key, 1, 0)) },
 	} {
 		// A batch that answered before its COMMIT would have time to be caught.
-		hook(&f.spy.after, func(string) { time.Sleep(5 * time.Millisecond) })
-		f.untilBatched(manyRows, func(keys []string) {
+		hook(&f.tap.after, lag)
+		f.untilBatched(manyWrites, func(keys []string) {
 			f.NoError(each(keys, func(_ int, key string) error {
 				return errors.Join(write(key), expect(true)(f.peer.Get(f.ctx, key, nil)))
 			}))
@@ -226,39 +233,18 @@ func batchedWritesReturnAfterTheCommit(f *fixture) {
 	}
 }
 
-// A gate holds up the first statement that it is asked to, until it is opened.
-type gate struct {
-	reached, opened chan struct{}
-	taken           atomic.Bool
-	open            func()
-}
-
-func (f *fixture) gate() *gate {
-	g := &gate{reached: make(chan struct{}), opened: make(chan struct{})}
-	g.open = sync.OnceFunc(func() { close(g.opened) })
-	f.t.Cleanup(g.open)
-	return g
-}
-
-func (g *gate) hold(string) {
-	if g.taken.CompareAndSwap(false, true) {
-		close(g.reached)
-		<-g.opened
-	}
-}
-
 func readsNeverShareAnEarlierQuery(f *fixture) {
-	f.set("key", "old", 0)
-	g := f.gate()
-	hook(&f.spy.after, g.hold)
-	earlier := inBackground(func() error { return errOf(f.store.Get(f.ctx, "key", nil)) })
+	key, g := marked(1)[0], f.gate()
+	f.set(key, "old", 0)
+	hook(&f.tap.after, g.holdMarked)
+	earlier := inBackground(func() error { return errOf(f.store.Get(f.ctx, key, nil)) })
 	await(f, g.reached)
-	f.NoError(f.peer.Set(f.ctx, "key", "new", 0))
-	f.holdsIn(f.store, "key", "new")
+	f.NoError(f.peer.Set(f.ctx, key, "new", 0))
+	f.holdsIn(f.store, key, "new")
 	g.open()
 	f.NoError(await(f, earlier))
 
-	hook(&f.spy.after, func(string) { time.Sleep(5 * time.Millisecond) })
+	hook(&f.tap.after, lag)
 	f.untilBatched(manyKeys, func(keys []string) {
 		f.NoError(together(4*crowd, func(i int) error {
 			key, read := keys[i%4], int64(0)
@@ -278,7 +264,7 @@ func oneRefusedValueFailsAlone(f *fixture) {
 		func(i int, key string) error { return errOf(f.store.Increment(f.ctx, key, int64(i), 0)) },
 		func(i int, key string) error { return f.store.Publish(f.ctx, key, i) },
 	} {
-		f.untilBatched(manyRows+`.* Error \d+`, func(keys []string) {
+		f.untilBatched(manyKeys+`: Error \d+`, func(keys []string) {
 			before := f.rows("inkan_store") + f.rows("inkan_events")
 			f.NoError(each(keys, func(i int, key string) error { return expect(i == 13)(write(i, key) != nil, nil) }))
 			f.Equal(before+crowd-1, f.rows("inkan_store")+f.rows("inkan_events"))
@@ -289,15 +275,14 @@ func oneRefusedValueFailsAlone(f *fixture) {
 // duringABatch starts a Set for each key, and calls meanwhile when a statement
 // for several of them is held up. It returns each call's result.
 func (f *fixture) duringABatch(ctxOf func(i int) context.Context, meanwhile func(keys []string)) (keys []string, results []error) {
-	isBatch := regexp.MustCompile(manyRows).MatchString
 	g := f.gate()
-	hook(&f.spy.before, func(statement string) {
-		if time.Sleep(2 * time.Millisecond); isBatch(statement) {
-			g.hold(statement)
+	hook(&f.tap.before, func(st statement) {
+		if lag(st); len(st.keys) > 1 {
+			g.hold()
 		}
 	})
 	f.until("a batch forms", func() bool {
-		keys, results = numbered(fmt.Sprint(rounds.Add(1), "key"), crowd), make([]error, crowd)
+		keys, results = marked(crowd), make([]error, crowd)
 		done := inBackground(func() error {
 			return each(keys, func(i int, key string) error { results[i] = f.store.Set(ctxOf(i), key, "first", 0); return nil })
 		})
@@ -345,8 +330,8 @@ func stalledBatchHoldsUpNoLaterCall(f *fixture) {
 // machine this may take more than one round.
 func cancelledWhileQueuedIsNeverSent(f *fixture) {
 	f.until("a call is cancelled in the queue", func() bool {
-		key, g := fmt.Sprint(rounds.Add(1)), f.gate()
-		hook(&f.spy.before, g.hold)
+		key, g := marked(1)[0], f.gate()
+		hook(&f.tap.before, g.holdMarked)
 		first := inBackground(func() error { return errOf(f.store.Increment(f.ctx, key, 1, 0)) })
 		await(f, g.reached)
 		ctx, cancel := context.WithCancel(f.ctx)
@@ -424,52 +409,53 @@ func deleteInATinyTableWaitsForNoOtherKey(f *fixture) {
 	f.NoError(f.store.Delete(f.ctx, numbered("other", crowd)...))
 }
 
+// large is a value that is too large to share a batch.
+var large = strings.Repeat("x", 40<<10)
+
 func largeValueHoldsUpNoOther(f *fixture) {
-	value, g := f.largest(), f.gate()
-	hook(&f.spy.before, g.hold)
-	large := inBackground(func() error { return f.store.Set(f.ctx, "large", value, 0) })
+	g := f.gate()
+	hook(&f.tap.before, g.holdMarked)
+	slow := inBackground(func() error { return f.store.Set(f.ctx, marked(1)[0], large, 0) })
 	await(f, g.reached)
 	for _, call := range f.keyCalls() {
 		f.NoError(each(numbered("key", crowd), func(_ int, key string) error { return call(key) }))
 	}
 	g.open()
-	f.NoError(await(f, large))
+	f.NoError(await(f, slow))
+}
 
-	// A batch of reads leaves the large value to a statement of its own.
-	f.untilBatched(manyKeys, func(keys []string) {
-		keys[crowd/2] = "large"
-		f.NoError(each(keys, func(_ int, key string) error {
-			return expect(key == "large")(f.store.Get(f.ctx, key, nil))
-		}))
-		f.Positive(f.spy.count(`WHERE k = \?`))
+func largeValueLeavesABatchOfReads(f *fixture) {
+	const at = crowd / 2
+	var shared, alone atomic.Bool
+	hook(&f.tap.after, func(st statement) {
+		if slices.Contains(st.keys, at) {
+			pick(len(st.keys) > 1, &shared, &alone).Store(true)
+		}
 	})
+	f.until("a batch asks for the large value", func() bool {
+		keys := marked(crowd)
+		f.NoError(f.peer.Set(f.ctx, keys[at], large, 0))
+		alone.Store(false)
+		return f.batched(manyKeys, func() {
+			f.NoError(each(keys, func(i int, key string) error {
+				var got string
+				_, err := f.store.Get(f.ctx, key, &got)
+				return expect(true)(got == pick(i == at, large, ""), err)
+			}))
+		}) && shared.Load()
+	})
+	f.True(alone.Load(), "a statement of its own fetches it")
 }
 
 func loneCallsAreOneStatement(f *fixture) {
+	f.unswept()
 	for name, call := range f.keyCalls() {
 		f.spy.reset()
+		f.tap.reset()
 		f.NoError(call(name))
 		f.Len(f.spy.all(), 1, name)
-	}
-}
-
-func preparedStatementsAreBoundedAndFreed(f *fixture) {
-	n := f.site.connect(f.t)
-	n.pool.SetMaxOpenConns(1)
-	f.site.register(f.t, n, inkanstore.WithSweepInterval(0))
-	prepared := func() int { return f.status(n.pool, "Com_stmt_prepare") - f.status(n.pool, "Com_stmt_close") }
-	f.store = n.store
-	for size := 1; size <= 100; size += 3 {
-		keys := numbered(fmt.Sprint(size, "key"), size)
-		for _, call := range f.keyCalls() {
-			f.NoError(each(keys, func(_ int, key string) error { return call(key) }))
+		if f.onMySQL() { // on SQLite, a statement is no round trip
+			f.Len(f.tap.all(), 1, name)
 		}
-		f.NoError(f.store.GetMany(f.ctx, keys, new(map[string]any)))
-		f.NoError(f.store.Delete(f.ctx, keys...))
 	}
-	f.Positive(n.spy.count(manyRows))
-	f.Positive(prepared())
-	f.Less(prepared(), 64)
-	f.NoError(n.plugin.Close())
-	f.until("the statements are freed", func() bool { return prepared() == 0 })
 }

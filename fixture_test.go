@@ -40,9 +40,11 @@ func (s *site) fixture(t *testing.T, prefix string) *fixture {
 	require.NoError(t, err)
 	s.first.log.reset()
 	s.first.spy.reset()
+	s.first.tap.reset()
+	s.second.tap.reset()
 	t.Cleanup(func() {
-		s.first.spy.before.Store(nil)
-		s.first.spy.after.Store(nil)
+		s.first.tap.before.Store(nil)
+		s.first.tap.after.Store(nil)
 	})
 	return &fixture{
 		Assertions: require.New(t), node: s.first, t: t, ctx: ctx, site: s, prefix: prefix,
@@ -249,6 +251,13 @@ func expect[T comparable](want T) func(T, error) error {
 		}
 		return err
 	}
+}
+
+func pick[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
 }
 
 func errOf[T any](_ T, err error) error { return err }

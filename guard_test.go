@@ -19,6 +19,7 @@ var guardBehaviours = []behaviour{
 	everywhere(guardBlocksNoOtherName, rowLocks),
 	perEngine(guardOutranksTheTTL),
 	perEngine(renewalGoesOnUnderAGuard, rowLocks),
+	perEngine(batchesGoOnUnderAGuard, rowLocks),
 	perEngine(guardEndsWithItsConnection, mysqlServer),
 }
 
@@ -133,6 +134,32 @@ func renewalGoesOnUnderAGuard(f *fixture) {
 	lease := f.lock(f.store, "name", inkanstore.LockTTL(renewable), inkanstore.LockRenew())
 	f.guard(lease)
 	f.outlastsItsTTL(lease, "name")
+}
+
+// Each batch has guarded names, the even ones, among others.
+func batchesGoOnUnderAGuard(f *fixture) {
+	f.until("renewals, releases and bids have all been batched", func() bool {
+		names, leases, tx := marked(crowd), make([]*inkanstore.Lease, crowd), f.begin()
+		defer tx.Rollback()
+		for i, name := range names {
+			if leases[i] = f.lock(f.store, name); i%2 == 0 {
+				f.NoError(leases[i].Guard(tx))
+			}
+		}
+		all := func(call func(i int, name string) error) bool {
+			return f.batched(manyWrites, func() { f.NoError(each(names, call)) })
+		}
+		renewals := all(func(i int, _ string) error { return leases[i].Extend(f.ctx, long) })
+		f.nearly(long, f.inspect(names[crowd/2]).TTL)
+		releases := all(func(i int, _ string) error { return leases[i].Unlock(f.ctx) })
+		bids := all(func(i int, name string) error {
+			lease, err := f.store.Lock(f.ctx, name)
+			return expect(i%2 == 1)(lease != nil, unless(inkanstore.ErrLockTaken, err))
+		})
+		f.NoError(tx.Rollback().Error)
+		f.Greater(f.lock(f.peer, names[0]).Token(), leases[0].Token())
+		return renewals && releases && bids
+	})
 }
 
 func guardEndsWithItsConnection(f *fixture) {

@@ -39,10 +39,11 @@ func behaviours() []behaviour {
 	return slices.Concat(
 		// First, while the table has one page: a split beside a held row locks a gap.
 		transactionBehaviours,
-		storeBehaviours, keyBehaviours, batchBehaviours,
+		storeBehaviours, keyBehaviours, rememberBehaviours,
+		batchBehaviours, callbackBehaviours, neighbourBehaviours, growthBehaviours,
 		lockBehaviours, guardBehaviours, waitingBehaviours,
 		eventBehaviours, sweepBehaviours, hookBehaviours, secretBehaviours,
-		schemaBehaviours, inkanBehaviours, lifecycleBehaviours, processBehaviours,
+		schemaBehaviours, handleBehaviours, inkanBehaviours, lifecycleBehaviours, processBehaviours,
 	)
 }
 
@@ -117,6 +118,8 @@ func setups() []setup {
 		{name: "dsn-read-committed", database: isolated("READ-COMMITTED"), lacks: []ability{snapshots}},
 		{name: "dsn-serializable", database: isolated("SERIALIZABLE"), lacks: []ability{snapshots, lockFreeReads}},
 		{name: "dsn-id-step-7", params: "auto_increment_increment=7"},
+		{name: "dsn-safe-updates", database: only(notMariaDB), params: "sql_safe_updates=1"},
+		snapshotIsolation,
 
 		{name: "gorm-prepare-stmt", config: gorm.Config{PrepareStmt: true}},
 		{name: "gorm-translate-error", config: gorm.Config{TranslateError: true}},
@@ -148,6 +151,19 @@ func setups() []setup {
 // variable is the DSN parameter that sets a session variable to some text.
 func variable(name, value string) string { return name + "=" + url.QueryEscape("'"+value+"'") }
 
+const mariaDB, notMariaDB = true, false
+
+// only is an empty database on one family of servers. On the other, it skips the test.
+func only(onMariaDB bool) func(testing.TB) string {
+	return func(t testing.TB) string {
+		dsn := testdb.MySQL(t)
+		if isMariaDB(t, dsn) != onMariaDB {
+			t.Skip("this is for " + pick(onMariaDB, "MariaDB", "MySQL"))
+		}
+		return dsn
+	}
+}
+
 func isolated(level string) func(testing.TB) string {
 	return func(t testing.TB) string {
 		dsn, name := testdb.MySQL(t), "transaction_isolation"
@@ -158,32 +174,35 @@ func isolated(level string) func(testing.TB) string {
 	}
 }
 
-// A driverFunc opens a DSN, unless it is given a pool to use.
-type driverFunc func(dsn string, pool gorm.ConnPool) gorm.Dialector
-
-func overTCP(dsn string, pool gorm.ConnPool) gorm.Dialector {
-	return mysql.New(mysql.Config{DSN: dsn, Conn: pool})
+// A sqlDriver is a driver of database/sql's, and GORM's dialector for it.
+type sqlDriver struct {
+	name      string
+	dialector func(dsn string, pool gorm.ConnPool) gorm.Dialector
 }
 
-func pureGo(dsn string, pool gorm.ConnPool) gorm.Dialector {
-	return &puresqlite.Dialector{DSN: dsn, Conn: pool}
-}
+var (
+	overTCP = &sqlDriver{"mysql", func(dsn string, pool gorm.ConnPool) gorm.Dialector {
+		return mysql.New(mysql.Config{DSN: dsn, Conn: pool})
+	}}
+	pureGo = &sqlDriver{"sqlite", func(dsn string, pool gorm.ConnPool) gorm.Dialector {
+		return &puresqlite.Dialector{DSN: dsn, Conn: pool}
+	}}
+	withCgo = &sqlDriver{"sqlite3", func(dsn string, pool gorm.ConnPool) gorm.Dialector {
+		return &cgosqlite.Dialector{DSN: dsn, Conn: pool}
+	}}
+)
 
-func withCgo(dsn string, pool gorm.ConnPool) gorm.Dialector {
-	return &cgosqlite.Dialector{DSN: dsn, Conn: pool}
-}
-
-func onSQLite(name string, driver driverFunc, database func(testing.TB) string) setup {
+func onSQLite(name string, driver *sqlDriver, database func(testing.TB) string) setup {
 	return setup{name: name, driver: driver, database: database, lacks: []ability{rowLocks, mysqlServer}}
 }
 
-func inMemory(name string, driver driverFunc) setup {
+func inMemory(name string, driver *sqlDriver) setup {
 	s := onSQLite(name, driver, named(":memory:"))
 	s.pool, s.sharePool, s.lacks = 1, true, append(s.lacks, secondConnection)
 	return s
 }
 
-func driverFor(dsn string) driverFunc { return pick(testdb.IsSQLite(dsn), pureGo, overTCP) }
+func driverFor(dsn string) *sqlDriver { return pick(testdb.IsSQLite(dsn), pureGo, overTCP) }
 
 func named(dsn string) func(testing.TB) string { return func(testing.TB) string { return dsn } }
 

@@ -2,6 +2,7 @@ package inkanstore_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +21,7 @@ var lifecycleBehaviours = []behaviour{
 	perEngine(useNeedsAPool),
 	perEngine(aPluginServesOneDatabase),
 	perEngine(callsNeedThePlugin),
+	perEngine(nilFunctionsNeverPanic),
 	perEngine(shutdownLetsHoldersFinish),
 	perEngine(shutdownGivesUpWithItsContext),
 	perEngine(defaultTimeoutBoundsACall, mysqlServer),
@@ -87,6 +89,37 @@ func callsNeedThePlugin(f *fixture) {
 	for _, db := range []*gorm.DB{f.site.connect(f.t).db, nil} {
 		f.allFailWith(f.ctx, inkanstore.From(db).WithPrefix("any").WithoutTx(), inkanstore.ErrNotRegistered)
 	}
+}
+
+func nilFunctionsNeverPanic(f *fixture) {
+	for i, err := range []error{
+		f.store.Update(f.ctx, "key", new(int), 0, nil),
+		f.store.Remember(f.ctx, "key", new(int), 0, nil),
+		errOf(f.store.RunOnce(f.ctx, "key", 0, nil)),
+		f.store.WithLock(f.ctx, "name", nil),
+		f.store.WithWaitLock(f.ctx, "name", nil),
+		f.store.LockedTransaction(f.ctx, "name", nil),
+	} {
+		f.ErrorContains(err, "needs a function", "call %d", i)
+	}
+	f.misses("key")
+	f.no(f.peer.IsLocked(f.ctx, "name"))
+
+	// Listen does without either. A second listener shows when a message has come by.
+	ctx, cancel := context.WithCancel(f.ctx)
+	defer cancel()
+	var reset, heard atomic.Bool
+	listening := inBackground(func() error {
+		return together(2, func(i int) error {
+			if i == 0 {
+				return f.store.Listen(ctx, "channel", nil, func() { reset.Store(true) })
+			}
+			return f.store.Listen(ctx, "channel", func(inkanstore.Message) { heard.Store(reset.Load()) }, nil)
+		})
+	})
+	f.until("a message arrives", func() bool { f.publish(f.store, "channel", "hello"); return heard.Load() })
+	cancel()
+	f.ErrorIs(await(f, listening), context.Canceled)
 }
 
 func closeEndsWaitsAndLeavesLocks(f *fixture) {

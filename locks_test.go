@@ -256,7 +256,7 @@ func (f *fixture) putTokenAheadOfTheClock(name string) uint64 {
 
 func tokensRiseWithTheClockBehind(f *fixture) {
 	f.unswept()
-	names := numbered("name", crowd)
+	names := marked(crowd)
 	last := make([]uint64, crowd)
 	cycle := func() error {
 		return each(names, func(i int, name string) error { return f.lockAbove(f.store, name, &last[i]) })
@@ -265,7 +265,7 @@ func tokensRiseWithTheClockBehind(f *fixture) {
 	for i, name := range names {
 		last[i] = f.putTokenAheadOfTheClock(name)
 	}
-	f.untilBatched(manyKeys, func([]string) {
+	f.untilBatched(manyWrites, func([]string) {
 		f.NoError(cycle())
 		f.Equal(crowd, f.number(f.peer.Sweep(f.ctx)))
 		f.NoError(cycle())
@@ -297,6 +297,7 @@ func badLockOptionsAreRefused(f *fixture) {
 	for want, option := range map[string]inkanstore.LockOption{
 		"must expire":   inkanstore.LockTTL(0),
 		"LockTimeout":   inkanstore.LockTimeout(-1),
+		"5*time.Second": inkanstore.LockTimeout(5),
 		"invalid TTL":   inkanstore.LockMaxHold(-1),
 		"description":   inkanstore.LockDescription(huge),
 		"UTF-8":         inkanstore.LockDescription("\xff"),
@@ -305,6 +306,8 @@ func badLockOptionsAreRefused(f *fixture) {
 	} {
 		f.ErrorContains(errOf(f.store.WaitLock(f.ctx, "name", option)), want)
 	}
+	f.ErrorContains(errOf(f.store.Lock(f.ctx, "name", inkanstore.LockTimeout(time.Second))), "use WaitLock")
+	f.ErrorContains(f.store.WithLock(f.ctx, "name", doNothing, inkanstore.LockTimeout(time.Second)), "WithWaitLock")
 	f.Zero(f.rows("inkan_locks"))
 }
 

@@ -21,8 +21,8 @@ func resolverFirst(resolver, ours gorm.Plugin) []gorm.Plugin { return []gorm.Plu
 func resolverLast(resolver, ours gorm.Plugin) []gorm.Plugin  { return []gorm.Plugin{ours, resolver} }
 
 // via names a database to dbresolver, with a pool that the test closes.
-func via(t testing.TB, dsn string) []gorm.Dialector {
-	return []gorm.Dialector{overTCP(dsn, plainPool(t, dsn))}
+func (n *node) via(t testing.TB, dsn string) []gorm.Dialector {
+	return []gorm.Dialector{overTCP.dialector(dsn, n.tap.pool(t, overTCP.name, dsn))}
 }
 
 // withReplica is a set-up whose replica never gets the plugin's tables, so that
@@ -35,8 +35,8 @@ func withReplica(name string, place placement) setup {
 			pauseReplica(t, dsn)
 			return dsn
 		},
-		plugins: func(t testing.TB, dsn string, ours gorm.Plugin) []gorm.Plugin {
-			return place(dbresolver.Register(dbresolver.Config{Replicas: via(t, onReplica(t, dsn))}), ours)
+		plugins: func(t testing.TB, dsn string, n *node) []gorm.Plugin {
+			return place(dbresolver.Register(dbresolver.Config{Replicas: n.via(t, onReplica(t, dsn))}), n.plugin)
 		},
 	}
 }
@@ -50,8 +50,8 @@ func withOwnDatabase(name string, place placement) setup {
 			own = testdb.MySQL(t)
 			return testdb.MySQL(t)
 		},
-		plugins: func(t testing.TB, _ string, ours gorm.Plugin) []gorm.Plugin {
-			return place(dbresolver.Register(dbresolver.Config{Sources: via(t, own)}, "inkan_store", "inkan_events", "inkan_locks"), ours)
+		plugins: func(t testing.TB, _ string, n *node) []gorm.Plugin {
+			return place(dbresolver.Register(dbresolver.Config{Sources: n.via(t, own)}, "inkan_store", "inkan_events", "inkan_locks"), n.plugin)
 		},
 	}
 }
@@ -117,7 +117,7 @@ func TestReportedDeleteThenGetMissesBesideALaggingReplica(t *testing.T) {
 	f.set("key", "stale", 0)
 	lease := f.lock(f.store, "name")
 	pauseReplica(t, f.site.dsn)
-	f.NoError(f.db.Use(dbresolver.Register(dbresolver.Config{Replicas: via(t, onReplica(t, f.site.dsn))})))
+	f.NoError(f.db.Use(dbresolver.Register(dbresolver.Config{Replicas: f.via(t, onReplica(t, f.site.dsn))})))
 
 	f.NoError(f.store.Delete(f.ctx, "key"))
 	f.NoError(lease.Unlock(f.ctx))

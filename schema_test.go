@@ -20,6 +20,7 @@ var schemaBehaviours = []behaviour{
 	perEngine(missingColumnsAreNamed),
 	perEngine(unknownColumnsAreLeftAlone),
 	perEngine(wrongShapesAreNamed, mysqlServer),
+	perEngine(theAppsAutoIncrementIsRefused, mysqlServer),
 	perEngine(missingGrantsAreNamed, mysqlServer),
 }
 
@@ -158,6 +159,15 @@ func wrongShapesAreNamed(f *fixture) {
 	}
 }
 
+// It would displace the LAST_INSERT_ID that carries counts and tokens.
+func theAppsAutoIncrementIsRefused(f *fixture) {
+	for table, option := range map[string]func(string) inkanstore.Option{"inkan_store": inkanstore.WithTable, "inkan_locks": inkanstore.WithLocksTable} {
+		execAll(f.t, f.tables, "CREATE TABLE odd LIKE "+table, "ALTER TABLE odd ADD row_no BIGINT NOT NULL AUTO_INCREMENT UNIQUE")
+		f.refusesSchema(f.use(option("odd")), "AUTO_INCREMENT", "row_no")
+		f.exec("DROP TABLE odd")
+	}
+}
+
 var fourGrants = []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
 
 // asUserWith returns the DSN of a new user who has those grants on each table.
@@ -190,12 +200,24 @@ type unsupported struct{ gorm.Dialector }
 
 func (unsupported) Name() string { return "postgres" }
 
+func withBinlog(t testing.TB) string {
+	dsn := testdb.MySQL(t)
+	if !column[bool](t, plainPool(t, dsn), "SELECT @@log_bin")[0] {
+		t.Skip("the server keeps no binary log")
+	}
+	return dsn
+}
+
 func TestSetupsThatCannotWorkNameTheFix(t *testing.T) {
 	t.Parallel()
-	postgres := func(dsn string, pool gorm.ConnPool) gorm.Dialector { return unsupported{pureGo(dsn, pool)} }
+	postgres := &sqlDriver{pureGo.name, func(dsn string, pool gorm.ConnPool) gorm.Dialector { return unsupported{pureGo.dialector(dsn, pool)} }}
 	for fix, s := range map[string]setup{
 		"autocommit=1":       {database: testdb.MySQL, params: "autocommit=0"},
 		"READ COMMITTED":     {database: isolated("READ-UNCOMMITTED")},
+		"completion_type=0":  {database: testdb.MySQL, params: variable("completion_type", "CHAIN")},
+		"ROW or MIXED":       {database: withBinlog, params: variable("binlog_format", "STATEMENT")},
+		"sql_safe_updates=0": {database: only(mariaDB), params: "sql_safe_updates=1"},
+		"sql_select_limit=":  {database: testdb.MySQL, params: "sql_select_limit=1000"},
 		"cache=shared":       {database: named(":memory:"), driver: pureGo},
 		"SetMaxOpenConns(1)": {database: named(":memory:"), driver: withCgo},
 		"MariaDB) or sqlite": {database: testdb.SQLite, driver: postgres},

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,13 +23,13 @@ type setup struct {
 	name      string
 	database  func(testing.TB) string // returns a DSN; the default is an empty MySQL database
 	params    string
-	driver    driverFunc
+	driver    *sqlDriver
 	config    gorm.Config
 	debug     bool
 	pool      int  // the most connections
 	sharePool bool // a second pool would be another database
-	// plugins returns what the app registers, in order, given ours.
-	plugins func(t testing.TB, dsn string, ours gorm.Plugin) []gorm.Plugin
+	// plugins returns what the app registers, in order, the node's own among them.
+	plugins func(t testing.TB, dsn string, n *node) []gorm.Plugin
 	lacks   []ability
 }
 
@@ -49,6 +48,7 @@ type node struct {
 	store  *inkanstore.Store
 	log    *transcript // what GORM's logger wrote
 	spy    *spy
+	tap    *tap
 }
 
 // order is a table of the app's own.
@@ -77,27 +77,23 @@ func (s setup) start(t testing.TB) *site {
 // connect opens the database, without the plugin.
 func (s *site) connect(t testing.TB) *node {
 	t.Helper()
-	n, config, driver := &node{log: &transcript{}, spy: &spy{}}, s.config, s.driver
+	n, config, driver := &node{log: &transcript{}, spy: &spy{}, tap: &tap{}}, s.config, s.driver
 	config.Logger = logger.New(n.log, logger.Config{LogLevel: logger.Warn})
 	if driver == nil {
 		driver = driverFor(s.dsn)
 	}
-	var shared gorm.ConnPool
 	if s.sharePool && s.first != nil {
-		shared = s.first.pool
+		n.pool = s.first.pool
+	} else {
+		n.pool = n.tap.pool(t, driver.name, s.dsn)
 	}
 	var err error
-	if n.db, err = gorm.Open(driver(s.dsn, shared), &config); err != nil && strings.Contains(err.Error(), "requires cgo") {
+	if n.db, err = gorm.Open(driver.dialector(s.dsn, n.pool), &config); err != nil && strings.Contains(err.Error(), "requires cgo") {
 		t.Skip("this driver needs cgo")
 	}
 	require.NoError(t, err)
-	n.pool, err = n.db.DB()
-	require.NoError(t, err)
 	n.pool.SetMaxOpenConns(s.pool)
 	n.pool.SetMaxIdleConns(8)
-	if shared == nil {
-		t.Cleanup(func() { require.NoError(t, n.pool.Close()) })
-	}
 	require.NoError(t, n.spy.watch(n.db))
 	return n
 }
@@ -107,7 +103,7 @@ func (s *site) register(t testing.TB, n *node, opts ...inkanstore.Option) {
 	n.plugin = inkanstore.New(opts...)
 	plugins := []gorm.Plugin{n.plugin}
 	if s.plugins != nil {
-		plugins = s.plugins(t, s.dsn, n.plugin)
+		plugins = s.plugins(t, s.dsn, n)
 	}
 	t.Cleanup(func() { require.NoError(t, n.plugin.Close()) })
 	for _, plugin := range plugins {
@@ -156,24 +152,12 @@ func (l *transcript) reset() {
 	l.lines = nil
 }
 
-// A spy sees statements as a tracing plugin does, and can hold them up.
-type spy struct {
-	transcript
-	before, after atomic.Pointer[func(statement string)]
-}
+// A spy sees what a tracing plugin does: a statement for each call.
+type spy struct{ transcript }
 
 func (s *spy) watch(db *gorm.DB) error {
-	call := func(hook *atomic.Pointer[func(string)], db *gorm.DB) {
-		if fn := hook.Load(); fn != nil {
-			(*fn)(db.Statement.SQL.String())
-		}
-	}
-	if err := db.Callback().Raw().Before("gorm:raw").Register("spy:before", func(db *gorm.DB) { call(&s.before, db) }); err != nil {
-		return err
-	}
-	return db.Callback().Raw().After("gorm:raw").Register("spy:after", func(db *gorm.DB) {
+	return db.Callback().Raw().After("gorm:raw").Register("spy", func(db *gorm.DB) {
 		s.Printf("%s -- %s %v", db.Statement.SQL.String(), db.Statement.Vars, db.Error)
-		call(&s.after, db)
 	})
 }
 

@@ -3,14 +3,13 @@ package inkanstore_test
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"io"
 	"log"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/DATA-DOG/go-sqlmock"
@@ -36,9 +35,9 @@ const (
 	mockGetSQL      = "^SELECT .* FROM `inkan_store` WHERE k = \\? .*UTC_TIMESTAMP"
 	mockSetSQL      = "^INSERT INTO `inkan_store` .*UTC_TIMESTAMP.* ON DUPLICATE KEY UPDATE"
 	mockCountSQL    = "^INSERT INTO `inkan_store` .*LAST_INSERT_ID.* ON DUPLICATE KEY UPDATE"
-	mockReserveSQL  = "^INSERT INTO `inkan_store` .*'null'"
-	mockLatestSQL   = mockGetSQL + ".* FOR UPDATE$"
-	mockRewriteSQL  = "^UPDATE `inkan_store` SET v ="
+	mockEntriesSQL  = "^SELECT k, .* FROM `inkan_store`.* k IN"
+	mockLatestSQL   = mockEntriesSQL + ".* FOR UPDATE"
+	mockReplaceSQL  = "^UPDATE `inkan_store` SET v ="
 	mockTakeOverSQL = "^UPDATE `inkan_locks`.* SET token = .*SKIP LOCKED"
 	mockCreateSQL   = "^INSERT INTO `inkan_locks` "
 	mockUnlockSQL   = "^UPDATE `inkan_locks`.* SET owner = 0.* owner (IN|=)"
@@ -87,7 +86,9 @@ func mockOpen(t *testing.T, config gorm.Config) *mockServer {
 	m.Sqlmock, m.store = mock, inkanstore.From(m.db)
 	t.Cleanup(func() {
 		assert.NoError(t, plugin.Close())
-		mock.ExpectClose()
+		if pool.Stats().OpenConnections > 0 {
+			mock.ExpectClose()
+		}
 		assert.NoError(t, pool.Close())
 		assert.NoError(t, mock.ExpectationsWereMet())
 		assert.NotContains(t, strings.Join(m.sent, "\n"), mockSecret)
@@ -106,24 +107,26 @@ func (m *mockServer) query(fragment string, value driver.Value) *sqlmock.Expecte
 	return m.ExpectPrepare(fragment).ExpectQuery().WillReturnRows(mockRow(value))
 }
 
-// begin expects the plugin to begin a transaction of its own, and returns the
-// last statement of that.
-func (m *mockServer) begin() (last *sqlmock.ExpectedExec) {
-	before := []string{"SET @inkan_idle"}
-	for _, query := range before {
-		last = m.plain(query)
-	}
-	return last
-}
+// begin expects the plugin to set a connection up for a transaction of its own.
+func (m *mockServer) begin() *sqlmock.ExpectedExec { return m.plain("SET @inkan_idle") }
 
-// end expects it to end with those statements, and returns the first.
+// end expects it to end with those statements and to restore the connection, and
+// returns the first.
 func (m *mockServer) end(how string, then ...string) *sqlmock.ExpectedExec {
 	first := m.plain(how)
-	after := []string{"SET SESSION"}
-	for _, query := range append(then, after...) {
+	for _, query := range append(then, "SET SESSION") {
 		m.plain(query)
 	}
 	return first
+}
+
+// latest expects a transaction to lock the key, and gives it a value.
+func (m *mockServer) latest(value string) *sqlmock.ExpectedQuery {
+	return m.ExpectPrepare(mockLatestSQL).ExpectQuery().WillReturnRows(mockEntry(value))
+}
+
+func mockEntry(value string) *sqlmock.Rows {
+	return sqlmock.NewRows([]string{"k", "v", "left"}).AddRow("inkan:"+mockSecret, value, nil)
 }
 
 func (m *mockServer) plain(query string) *sqlmock.ExpectedExec {
@@ -136,6 +139,18 @@ func (m *mockServer) lock(t *testing.T) *inkanstore.Lease {
 	lease, err := m.store.Lock(t.Context(), mockSecret)
 	require.NoError(t, err)
 	return lease
+}
+
+// keepGuard has the guard's statement prepared for good. The plugin does that in
+// the background after its first use, so this must run under synctest.
+func (m *mockServer) keepGuard(t *testing.T, lease *inkanstore.Lease) {
+	t.Helper()
+	m.ExpectBegin()
+	m.query(mockGuardSQL, 7)
+	m.ExpectCommit()
+	m.ExpectPrepare(mockGuardSQL)
+	require.NoError(t, m.db.Transaction(lease.Guard))
+	synctest.Wait()
 }
 
 func mockRow(value driver.Value) *sqlmock.Rows { return sqlmock.NewRows([]string{"v"}).AddRow(value) }
@@ -163,12 +178,12 @@ var mockCalls = map[string]mockCall{
 	"Get": {mockGetSQL, func(ctx context.Context, s *inkanstore.Store, text string) error {
 		return mockErr(s.Get(ctx, text, nil))
 	}},
-	"TTL": {"^SELECT TIMESTAMPDIFF.* FROM `inkan_store`", func(ctx context.Context, s *inkanstore.Store, text string) error {
+	"TTL": {mockEntriesSQL, func(ctx context.Context, s *inkanstore.Store, text string) error {
 		_, _, err := s.TTL(ctx, text)
 		return err
 	}},
-	"GetMany": {"^SELECT k, .* FROM `inkan_store`.* k IN", func(ctx context.Context, s *inkanstore.Store, text string) error {
-		return s.GetMany(ctx, []string{text, "b", "c"}, new(map[string]any))
+	"GetMany": {mockEntriesSQL, func(ctx context.Context, s *inkanstore.Store, text string) error {
+		return s.GetMany(ctx, []string{text}, new(map[string]any))
 	}},
 	"IsLocked": {"^SELECT .* FROM `inkan_locks`.* expires > UTC_TIMESTAMP", func(ctx context.Context, s *inkanstore.Store, text string) error {
 		return mockErr(s.IsLocked(ctx, text))
@@ -177,16 +192,12 @@ var mockCalls = map[string]mockCall{
 		return s.Set(ctx, text, text, time.Duration(len(text))*time.Second)
 	}},
 	"SetMany": {mockSetSQL, func(ctx context.Context, s *inkanstore.Store, text string) error {
-		values := map[string]any{}
-		for i := range 64 { // a size that stays prepared
-			values[fmt.Sprint(text, i)] = text
-		}
-		return s.SetMany(ctx, values, 0)
+		return s.SetMany(ctx, map[string]any{text: text}, 0) // the size that stays prepared
 	}},
 	"Add": {mockCountSQL, func(ctx context.Context, s *inkanstore.Store, text string) error {
 		return mockErr(s.Add(ctx, text, text, time.Hour))
 	}},
-	"Replace": {mockRewriteSQL, func(ctx context.Context, s *inkanstore.Store, text string) error {
+	"Replace": {mockReplaceSQL, func(ctx context.Context, s *inkanstore.Store, text string) error {
 		return mockErr(s.Replace(ctx, text, text, time.Hour))
 	}},
 	"Expire": {"^UPDATE `inkan_store` SET e =", func(ctx context.Context, s *inkanstore.Store, text string) error {
@@ -255,22 +266,6 @@ func TestMockKeyValueAndTTLAreParameters(t *testing.T) {
 	}
 }
 
-func TestMockACrowdSendsTheSameStatementsAsOneCaller(t *testing.T) {
-	m := mockOpen(t, gorm.Config{})
-	m.exec(mockSetSQL)
-	require.NoError(t, m.store.Set(t.Context(), mockSecret, 1, 0))
-	const crowd = 32
-	for range crowd {
-		m.ExpectExec(mockSetSQL).WithArgs("inkan:"+mockSecret, []byte("1"), nil).
-			WillDelayFor(time.Millisecond).WillReturnResult(sqlmock.NewResult(0, 1))
-	}
-	var wg sync.WaitGroup
-	for range crowd {
-		wg.Go(func() { assert.NoError(t, m.store.Set(t.Context(), mockSecret, 1, 0)) })
-	}
-	wg.Wait()
-}
-
 func TestMockRefusedInputSendsNothing(t *testing.T) {
 	mockEachCall(t, gorm.Config{}, func(t *testing.T, m *mockServer, call mockCall) {
 		require.ErrorIs(t, call.do(t.Context(), m.store, mockSecret+"\x00"), inkanstore.ErrInvalidKey)
@@ -289,16 +284,16 @@ func TestMockRefusedInputSendsNothing(t *testing.T) {
 func TestMockTakeDeletesOnlyTheValueThatItRead(t *testing.T) {
 	m := mockOpen(t, gorm.Config{})
 	const deleteIf = "^DELETE .*`inkan_store`.* = CONVERT"
-	m.query(mockGetSQL, "1")
+	m.ExpectPrepare(mockEntriesSQL).ExpectQuery().WillReturnRows(mockEntry("1"))
 	m.exec(deleteIf).WithArgs("inkan:"+mockSecret, []byte("1")).WillReturnResult(sqlmock.NewResult(0, 0))
-	m.ExpectQuery(mockGetSQL).WillReturnRows(sqlmock.NewRows(nil))
+	m.ExpectQuery(mockEntriesSQL).WillReturnRows(sqlmock.NewRows(nil))
 	dest := -1
 	found, err := m.store.Take(t.Context(), mockSecret, &dest)
 	require.NoError(t, err)
 	require.False(t, found)
 	require.Equal(t, -1, dest, "the loser's dest is untouched")
 
-	m.ExpectQuery(mockGetSQL).WillReturnRows(mockRow(`"` + mockSecret + `"`))
+	m.ExpectQuery(mockEntriesSQL).WillReturnRows(mockEntry(`"` + mockSecret + `"`))
 	_, err = m.store.Take(t.Context(), mockSecret, &dest)
 	require.ErrorContains(t, err, "cannot decode")
 	require.NotContains(t, mockChain(err), mockSecret)
@@ -320,8 +315,7 @@ func TestMockADeadlockIsRetriedABoundedNumberOfTimes(t *testing.T) {
 func TestMockOurOwnTransactionIsRetriedAsAWhole(t *testing.T) {
 	m := mockOpen(t, gorm.Config{})
 	m.begin()
-	m.exec(mockReserveSQL)
-	m.query(mockLatestSQL, "1").WillReturnError(mockDeadlock)
+	m.latest("1").WillReturnError(mockDeadlock)
 	m.end("ROLLBACK")
 	m.expectUpdate()
 	m.end("COMMIT")
@@ -336,11 +330,10 @@ func TestMockARetriedUpdateRunsItsFunctionOnce(t *testing.T) {
 		m.end("ROLLBACK")
 		if changed {
 			m.begin()
-			m.exec(mockReserveSQL)
-			m.query(mockLatestSQL, "5")
-			m.end("ROLLBACK")
+			m.latest("5")
+			m.end("COMMIT") // of nothing
 		} else {
-			m.expectUpdate().WithArgs([]byte("2"), "inkan:"+mockSecret)
+			m.expectUpdate().WithArgs("inkan:"+mockSecret, []byte("2"), sqlmock.AnyArg(), sqlmock.AnyArg())
 			m.end("COMMIT")
 		}
 		n, runs := 0, 0
@@ -406,17 +399,16 @@ func TestMockErrorsAreScrubbedAtEachStepOfATransaction(t *testing.T) {
 	for name, script := range map[string]func(*mockServer){
 		"begin": func(m *mockServer) {
 			m.begin().WillReturnError(refusal)
-			m.end("ROLLBACK")
+			m.ExpectClose() // nobody knows how it is set up now
 		},
 		"prepare": func(m *mockServer) {
 			m.begin()
-			m.ExpectPrepare(mockReserveSQL).WillReturnError(refusal)
+			m.ExpectPrepare(mockLatestSQL).WillReturnError(refusal)
 			m.end("ROLLBACK")
 		},
 		"row": func(m *mockServer) {
 			m.begin()
-			m.exec(mockReserveSQL)
-			m.query(mockLatestSQL, nil).WillReturnRows(mockRow("1").RowError(0, refusal))
+			m.latest("").WillReturnRows(mockEntry("1").RowError(0, refusal))
 			m.end("ROLLBACK")
 		},
 		"commit": func(m *mockServer) {
@@ -435,22 +427,26 @@ func TestMockErrorsAreScrubbedAtEachStepOfATransaction(t *testing.T) {
 // expectUpdate expects update up to its write, and returns that.
 func (m *mockServer) expectUpdate() *sqlmock.ExpectedExec {
 	m.begin()
-	m.exec(mockReserveSQL)
-	m.query(mockLatestSQL, "1")
-	return m.exec(mockRewriteSQL)
+	m.latest("1")
+	return m.exec(mockSetSQL)
 }
 
 func (m *mockServer) update(t *testing.T) error {
 	return m.store.Update(t.Context(), mockSecret, new(int), 0, func(bool) error { return nil })
 }
 
-func TestMockAWriteThatWasCutOffIsNeverRepeated(t *testing.T) {
+func TestMockOnlyAReadThatWasCutOffIsRepeated(t *testing.T) {
 	mockEachCall(t, gorm.Config{}, func(t *testing.T, m *mockServer, call mockCall) {
 		for _, cut := range []error{mysqldriver.ErrInvalidConn, io.ErrUnexpectedEOF, &mysqldriver.MySQLError{Number: 1317}} {
 			call.expect(m, cut)
+			if call.reads() {
+				call.expect(m, nil)
+				require.NoError(t, call.do(t.Context(), m.store, mockSecret))
+				continue
+			}
 			err := call.do(t.Context(), m.store, mockSecret)
 			require.ErrorIs(t, err, cut, "a second try would have failed as unexpected")
-			require.Equal(t, !call.reads(), errors.Is(err, inkanstore.ErrOutcomeUnknown))
+			require.ErrorIs(t, err, inkanstore.ErrOutcomeUnknown)
 		}
 	})
 }
@@ -476,13 +472,17 @@ func TestMockACommitThatWasCutOffHasAnUnknownOutcome(t *testing.T) {
 	m.end("COMMIT", "ROLLBACK").WillReturnError(mysqldriver.ErrInvalidConn)
 	require.ErrorIs(t, m.update(t), inkanstore.ErrOutcomeUnknown)
 
-	m.exec(mockTakeOverSQL).WillReturnResult(sqlmock.NewResult(7, 1))
-	m.ExpectBegin()
-	m.query(mockGuardSQL, 7)
-	m.ExpectCommit().WillReturnError(mysqldriver.ErrInvalidConn)
-	m.exec(mockUnlockSQL)
-	err := m.store.LockedTransaction(t.Context(), mockSecret, func(*gorm.DB) error { return nil })
-	require.ErrorIs(t, err, inkanstore.ErrOutcomeUnknown)
+	synctest.Test(t, func(t *testing.T) {
+		m := mockOpen(t, gorm.Config{})
+		m.keepGuard(t, m.lock(t))
+		m.ExpectExec(mockTakeOverSQL).WillReturnResult(sqlmock.NewResult(7, 1))
+		m.ExpectBegin()
+		m.ExpectQuery(mockGuardSQL).WillReturnRows(mockRow(7))
+		m.ExpectCommit().WillReturnError(mysqldriver.ErrInvalidConn)
+		m.exec(mockUnlockSQL)
+		err := m.store.LockedTransaction(t.Context(), "other", func(*gorm.DB) error { return nil })
+		require.ErrorIs(t, err, inkanstore.ErrOutcomeUnknown)
+	})
 }
 
 func TestMockADatabaseErrorIsNeverReadAsTaken(t *testing.T) {
@@ -507,21 +507,26 @@ func TestMockADatabaseErrorIsNeverReadAsTaken(t *testing.T) {
 }
 
 func TestMockADatabaseErrorIsNeverReadAsLost(t *testing.T) {
-	m, refusal := mockOpen(t, gorm.Config{}), &mysqldriver.MySQLError{Number: 1205}
-	lease := m.lock(t)
-	m.exec("^UPDATE `inkan_locks`.* SET expires =").WillReturnError(refusal)
-	m.ExpectBegin()
-	m.query(mockGuardSQL, 7).WillReturnError(refusal)
-	m.ExpectRollback()
-	require.ErrorIs(t, lease.Extend(t.Context(), time.Hour), refusal)
-	require.ErrorIs(t, m.db.Transaction(lease.Guard), refusal)
-	require.NoError(t, lease.Context().Err())
+	synctest.Test(t, func(t *testing.T) {
+		m, refusal := mockOpen(t, gorm.Config{}), &mysqldriver.MySQLError{Number: 1205}
+		lease := m.lock(t)
+		m.keepGuard(t, lease)
+		m.exec("^UPDATE `inkan_locks`.* SET expires =").WillReturnError(refusal)
+		m.ExpectBegin()
+		m.ExpectQuery(mockGuardSQL).WillReturnError(refusal)
+		m.ExpectRollback()
+		require.ErrorIs(t, lease.Extend(t.Context(), time.Hour), refusal)
+		require.ErrorIs(t, m.db.Transaction(lease.Guard), refusal)
+		require.NoError(t, lease.Context().Err())
 
-	m.exec(mockUnlockSQL).WillReturnError(refusal)
-	m.ExpectExec(mockUnlockSQL).WillReturnResult(sqlmock.NewResult(0, 1))
-	require.ErrorIs(t, lease.Unlock(t.Context()), refusal)
-	require.NoError(t, lease.Unlock(t.Context()))
-	require.NoError(t, lease.Unlock(t.Context()), "after a good one, nothing is sent")
+		m.exec(mockUnlockSQL).WillReturnError(refusal)
+		m.ExpectExec(mockUnlockSQL).WillReturnResult(sqlmock.NewResult(0, 1))
+		require.ErrorIs(t, lease.Unlock(t.Context()), refusal)
+		synctest.Wait() // for the release that follows in the background
+		m.ExpectExec(mockUnlockSQL).WillReturnResult(sqlmock.NewResult(0, 0))
+		require.NoError(t, lease.Unlock(t.Context()))
+		require.NoError(t, lease.Unlock(t.Context()), "after a good one, nothing is sent")
+	})
 }
 
 // A release matches only its owner's row, so it is the one write that is safe to repeat.

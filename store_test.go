@@ -26,6 +26,7 @@ var storeBehaviours = []behaviour{
 	everywhere(oneOfFiftyTakesWins),
 	everywhere(replaceAndExpireNeedALiveKey),
 	everywhere(updateIsAtomic),
+	perEngine(updateStartsFromAnEmptyDest),
 	everywhere(manyKeysAtOnce),
 	everywhere(incrementCounts),
 	everywhere(incrementReadsWholeNumbersOnly),
@@ -232,6 +233,22 @@ func updateIsAtomic(f *fixture) {
 	f.yes(f.peer.Add(f.ctx, "new", 1, 0))
 }
 
+func updateStartsFromAnEmptyDest(f *fixture) {
+	f.set("present", map[string]int{"old": 1}, 0)
+	var cart map[string]int
+	for _, key := range []string{"first", "present", "missing"} {
+		f.NoError(f.store.Update(f.ctx, key, &cart, 0, func(bool) error {
+			if cart == nil {
+				cart = map[string]int{}
+			}
+			cart[key]++
+			return nil
+		}))
+	}
+	f.holds("present", map[string]any{"old": 1.0, "present": 1.0})
+	f.holds("missing", map[string]any{"missing": 1.0})
+}
+
 func manyKeysAtOnce(f *fixture) {
 	longKey := strings.Repeat("k", 300)
 	f.setExpired("expired")
@@ -240,6 +257,7 @@ func manyKeysAtOnce(f *fixture) {
 	f.NoError(f.peer.GetMany(f.ctx, []string{longKey, "missing", "a", "a", "expired", awkward}, &got))
 	f.Equal(map[string]string{"a": "1", awkward: awkward, longKey: "3"}, got)
 	f.expiresIn("a", long)
+	f.NoError(f.peer.GetMany(f.ctx, []string{"a", "missing"}, nil))
 
 	f.Error(f.store.SetMany(f.ctx, map[string]any{"a": "changed", "b": math.NaN()}, 0))
 	f.ErrorIs(f.store.Delete(f.ctx, "a", "\x00"), inkanstore.ErrInvalidKey)

@@ -163,7 +163,6 @@ func rememberComputesOnce(f *fixture) {
 }
 
 func runOnceCountsOnlySuccess(f *fixture) {
-	succeed := func(context.Context) error { return nil }
 	ran, err := f.store.RunOnce(f.ctx, "job", long, func(context.Context) error { return errApp })
 	f.True(ran)
 	f.ErrorIs(err, errApp)

@@ -1,0 +1,86 @@
+package inkanstore_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"gorm.io/gorm"
+
+	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/engine"
+)
+
+// These count work, to show that a cost grows no faster than its job.
+var growthBehaviours = []behaviour{
+	perEngine(rollbacksCostASubscriberLittle, mysqlServer),
+	perEngine(aStampedeComputesOnceAndLeavesTogether),
+}
+
+// One publish in twenty rolls back, and leaves a hole in the ids.
+func rollbacksCostASubscriberLittle(f *fixture) {
+	const rounds, atOnce = 200, 4
+	polls := plainPool(f.t, f.site.dsn)
+	polls.SetMaxOpenConns(1)
+	sub := f.subscribe(f.open(inkanstore.WithBackgroundPool(polls)).store, "channel")
+	rowsRead := func() int { return f.status(polls, "Handler_read_next") + f.status(polls, "Handler_read_prev") }
+	before := rowsRead()
+	for round := range rounds {
+		if round%(20/atOnce) == 0 {
+			f.ErrorIs(f.db.Transaction(func(tx *gorm.DB) error { f.publish(f.store.WithTx(tx), "channel", "undone"); return errApp }), errApp)
+		}
+		messages := slices.Repeat([]string{"kept"}, atOnce)
+		f.NoError(f.db.Transaction(func(tx *gorm.DB) error { f.publish(f.store.WithTx(tx), "channel", messages...); return nil }))
+		f.receives(sub, messages...)
+	}
+	read := rowsRead() - before
+	f.GreaterOrEqual(read, rounds*atOnce)
+	f.Less(read, 10*rounds*atOnce)
+}
+
+// While a snapshot is open, deleted rows stay in the index. The counter of page
+// reads is the whole server's, so this is not parallel. Other packages' tests can
+// only add to it, so it goes by the cheapest of several steps.
+func TestSweepUnderASnapshotCostsTheSameForEachRow(t *testing.T) {
+	const steps = 16
+	f := plainMySQL.start(t).fixture(t, "inkan:")
+	f.unswept()
+	f.exec("INSERT INTO inkan_store (k, v, e) SELECT LPAD(n, 8, '0'), '1', '2001-01-01' + INTERVAL n SECOND FROM ("+
+		"WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 199) SELECT a.i * 200 + b.i AS n FROM n a, n b) x WHERE n < ?",
+		steps*engine.MaxList)
+	f.Zero(f.found(f.begin().Model(&order{})), "this read opens the snapshot")
+
+	var costs []int
+	last := 0
+	hook(&f.tap.after, func(st statement) {
+		var pages int
+		if st.SQL == "COMMIT" && f.tables.QueryRow("SHOW GLOBAL STATUS LIKE 'Innodb_buffer_pool_read_requests'").Scan(new(string), &pages) == nil {
+			costs, last = append(costs, pages-last), pages
+		}
+	})
+	f.Equal(steps*engine.MaxList, f.number(f.store.Sweep(f.ctx)))
+	f.GreaterOrEqual(len(costs), steps)
+	f.Less(slices.Min(costs[steps/2+2:steps]), slices.Min(costs[1:4])*3/2, "pages read in each step: %v", costs[1:])
+}
+
+// Waiters that left one at a time could outlast the value's TTL, and compute again.
+func aStampedeComputesOnceAndLeavesTogether(f *fixture) {
+	const callers = 1000
+	var computed atomic.Int32
+	g := f.gate()
+	stampede := inBackground(func() error {
+		return together(callers, func(int) error {
+			var got int32
+			err := f.store.Remember(f.ctx, "key", &got, long, func(context.Context) (any, error) { g.hold(); return computed.Add(1), nil })
+			return expect[int32](1)(got, err)
+		})
+	})
+	await(f, g.reached)
+	f.until("all have missed", func() bool { return f.spy.count("^SELECT") > callers })
+	f.spy.reset()
+	g.open()
+	f.NoError(await(f, stampede))
+	f.EqualValues(1, computed.Load())
+	f.Less(len(f.spy.all()), callers/20, "statements after the computation")
+}
