@@ -16,7 +16,7 @@ const optimisticTakes = 3
 // change, if there is one. Decide runs again if the commit has to be retried.
 func (s *Store) Update(ctx context.Context, c run.Conn, key string, decide func(engine.Entry) (*engine.Change, error)) error {
 	use := run.Hold
-	if c.Hosted() {
+	if c.Hosted() > 0 {
 		use = run.Nested
 	} else if !c.InTx() {
 		// The calls for a key take turns here, where that costs no connection.
@@ -34,7 +34,10 @@ func (s *Store) Update(ctx context.Context, c run.Conn, key string, decide func(
 	var refusal error // kept from the engine, which might take it for a deadlock of its own
 	err := sched.Alone(ctx, c, use, func(ctx context.Context, c run.Conn) error {
 		return s.Store.Update(ctx, c, key, func(entry engine.Entry) (change *engine.Change) {
-			if c.Host(func() { change, refusal = decide(entry) }); refusal != nil {
+			if refusal == nil {
+				c.Host(func() { change, refusal = decide(entry) })
+			}
+			if refusal != nil {
 				return nil
 			}
 			return change

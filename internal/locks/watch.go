@@ -8,6 +8,7 @@ import (
 
 	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/group"
+	"github.com/inkanstore/inkanstore/internal/run"
 )
 
 const (
@@ -120,8 +121,7 @@ func (m *Manager) pollOnce(ctx context.Context) {
 // each other, and so that any number of waiters needs one connection.
 func (m *Manager) claim(ctx context.Context, claims []engine.Claim) {
 	// The grace covers this process's longest pause, and a slow statement.
-	err := m.Claim(ctx, m.table.Background(), claims, m.id, 2*m.poll+100*time.Millisecond)
-	m.group.Report("claim", err)
+	m.writeClaims(ctx, func(c run.Conn) error { return m.Claim(ctx, c, claims, m.id, 2*m.poll+100*time.Millisecond) })
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, c := range claims {
@@ -130,6 +130,14 @@ func (m *Manager) claim(ctx context.Context, claims []engine.Claim) {
 		} else {
 			m.withdraw(c.Name)
 		}
+	}
+}
+
+// writeClaims takes its connection as a renewal does, so that large writes cannot hold up the poller.
+func (m *Manager) writeClaims(ctx context.Context, write func(run.Conn) error) {
+	if c, err := m.table.Background().Reserve(ctx, run.Renewal); err == nil {
+		defer c.Release()
+		m.group.Report("claim", write(c))
 	}
 }
 
@@ -160,6 +168,6 @@ func (m *Manager) sendWithdrawals(ctx context.Context) {
 	}
 	defer close(due.sent)
 	for names := range slices.Chunk(due.names, engine.MaxList) {
-		m.group.Report("claim", m.Withdraw(ctx, m.table.Background(), names, m.id))
+		m.writeClaims(ctx, func(c run.Conn) error { return m.Withdraw(ctx, c, names, m.id) })
 	}
 }

@@ -36,13 +36,18 @@ func (m *Manager) Run(ctx context.Context, c run.Conn, call Call, fn func(contex
 		return result, err
 	}
 	success := []byte("true")
-	t := task{Call: call, kind: "run_once", accept: func([]byte) bool { return true }}
+	// What is shared is success while the period lasts, and else the latest run's mark.
+	t := task{Call: call, kind: "run_once", accept: func(mark []byte) bool { return !bytes.Equal(mark, first[1].Value) }}
 	t.look = func(ctx context.Context) ([]byte, error) {
-		now, err := m.KV.Read(ctx, c, engine.GetMany, done, last)
-		if err == nil && (now[0].Live() || (now[1].Live() && !bytes.Equal(now[1].Value, first[1].Value))) {
+		switch now, err := m.KV.Read(ctx, c, engine.GetMany, done, last); {
+		case err != nil:
+			return nil, err
+		case now[0].Live():
 			return success, nil
+		case now[1].Live() && t.accept(now[1].Value):
+			return now[1].Value, nil
 		}
-		return nil, err
+		return nil, nil
 	}
 	t.work = func(ctx context.Context, b *board) error {
 		result.Ran = true

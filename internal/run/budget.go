@@ -3,8 +3,10 @@ package run
 import (
 	"container/list"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // MaxConnections is the most connections of a pool that the plugin uses,
@@ -20,7 +22,7 @@ const (
 	Read Use = iota
 	// ReadBatch is a batch of reads.
 	ReadBatch
-	// Renewal is a batch of renewals. It may take the last connection.
+	// Renewal is a batch of renewals, or other upkeep of locks.
 	Renewal
 	// WriteBatch is a batch of writes. It does not wait for held rows.
 	WriteBatch
@@ -43,12 +45,13 @@ type budget struct {
 	maxOpen   func() int // the pool's limit, which the app may change at any time
 	oneWriter bool
 
-	mu      sync.Mutex // guards all below
-	inUse   [useCount]int
-	total   int
-	waiting [useCount]list.List // of chan struct{}
-	waiters int
-	turn    Use // the use that was last served from waiting
+	mu        sync.Mutex // guards all below
+	inUse     [useCount]int
+	total     int
+	waiting   [useCount]list.List // of chan struct{}
+	waiters   int
+	leftUntil [useCount][]time.Time // see abandon
+	turn      Use                   // the use that was last served from waiting
 }
 
 // limitFor leaves the app a quarter of its pool, and at least one connection of three.
@@ -64,7 +67,11 @@ func limitFor(maxOpen int) int {
 
 func (b *budget) allows(use Use, maxOpen int) bool {
 	limit, n := limitFor(maxOpen), &b.inUse
-	if b.total >= limit {
+	share := max(1, limit/2-1)
+	if limit >= 5 && use != Renewal {
+		limit-- // one is kept for renewals
+	}
+	if b.total >= limitFor(maxOpen) || (use != Renewal && b.total-n[Renewal] >= limit) {
 		return false
 	}
 	if b.oneWriter && use >= Renewal {
@@ -75,20 +82,34 @@ func (b *budget) allows(use Use, maxOpen int) bool {
 	slowRoom := slow < max(1, limit-1-min(1, limit/4))
 	switch use {
 	case Read:
-		return n[Read] < max(1, limit/2)
-	case WriteBatch, Solo:
-		// These can stall for a second, so only the first takes the last connection.
-		return n[use] == 0 || (n[use] < limit/2 && slow+n[WriteBatch]+n[Solo] < limit-1)
+		return n[Read] <= share
+	case WriteBatch, Solo, Nested:
+		// These can stall, so only the first of each takes the last connection.
+		return n[use] == 0 || (n[use] <= share && slow+n[WriteBatch]+n[Solo]+n[Nested] < limit-1)
 	case Direct:
 		// Of two, one stuck here and one Hold would leave none for the Hold's function.
-		return maxOpen != 3 && slowRoom && n[Direct] < max(1, limit/2-1)
+		return maxOpen != 3 && slowRoom && n[Direct]+b.abandoned(Direct) < share
 	case Patient:
-		return slowRoom && n[Patient] == 0 && b.waiting[Hold].Len() == 0
+		holdNeedsRoom := b.waiting[Hold].Len() > 0 && n[Hold] < share
+		return slowRoom && n[Patient]+b.abandoned(Patient) < 2 && !holdNeedsRoom
 	case Hold:
-		return slowRoom && n[Hold] < max(1, limit/2-1)
+		return slowRoom && n[Hold] < share
 	default:
 		return true
 	}
+}
+
+// abandon notes a statement that was cancelled, and may go on waiting in the
+// server for up to d. InnoDB does not notice that its client has gone.
+func (b *budget) abandon(use Use, d time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.leftUntil[use] = append(b.leftUntil[use], time.Now().Add(d))
+}
+
+func (b *budget) abandoned(use Use) int {
+	b.leftUntil[use] = slices.DeleteFunc(b.leftUntil[use], func(end time.Time) bool { return time.Until(end) <= 0 })
+	return len(b.leftUntil[use])
 }
 
 // take returns a slot if one is free now, and else nil. With queue set, it then

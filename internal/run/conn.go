@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"time"
 
 	"gorm.io/gorm"
 
@@ -176,5 +177,12 @@ func (c Conn) attempts(ctx context.Context, st Stmt, use Use, act action) (n int
 		n, err = c.send(ctx, st, act)
 		return use == Read, c.explain(ctx, err, use != Read && !c.inside() && sent(st.Args))
 	})
+	if err != nil && ctx.Err() != nil && c.MayWait() && !c.InTx() && sent(st.Args) && c.Class(err) == fault.Broken {
+		wait := c.LockWait
+		if c.session != nil {
+			wait = min(wait, time.Second)
+		}
+		c.pool.abandon(c.slot.use, wait)
+	}
 	return n, err
 }

@@ -18,28 +18,35 @@ func (c Conn) Host(fn func()) {
 	fn()
 }
 
-// Hosted reports whether this goroutine is inside Host.
-func (c Conn) Hosted() bool {
+// Hosted returns how many calls of Host this goroutine is inside.
+func (c Conn) Hosted() (depth int) {
 	if c.pool.hosts.Load() == 0 {
-		return false
+		return 0
 	}
 	host := reflect.ValueOf(Conn.Host).Pointer()
 	var stack [64]uintptr
 	for skip, n := 0, len(stack); n == len(stack); skip += n {
 		n = runtime.Callers(skip, stack[:])
 		for _, pc := range stack[:n] {
-			if runtime.FuncForPC(pc-1).Entry() == host {
-				return true
+			if fn := runtime.FuncForPC(pc - 1); fn != nil && fn.Entry() == host {
+				depth++
 			}
 		}
 	}
-	return false
+	return depth
 }
 
-// CheckNesting refuses a call that could only wait for the Update that it is in.
+// CheckNesting refuses a call that could only wait for the Updates that it is in.
 func (c Conn) CheckNesting(write bool) error {
-	p := c.pool
-	if p.hosts.Load() > 0 && ((write && p.traits.OneWriter) || p.maxOpen() == 1) && c.Hosted() {
+	hosts := int(c.pool.hosts.Load())
+	if hosts == 0 {
+		return nil
+	}
+	limit := limitFor(c.pool.maxOpen())
+	if write && c.pool.traits.OneWriter {
+		limit = 1
+	}
+	if hosts >= limit && c.Hosted() >= limit {
 		return errNested
 	}
 	return nil

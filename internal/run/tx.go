@@ -73,7 +73,10 @@ func (c Conn) transact(ctx context.Context, s *session, fn func(context.Context,
 	}
 	err = exec("COMMIT")
 	committed = err == nil
-	return false, c.explain(ctx, err, s.wrote)
+	if err = c.explain(ctx, err, s.wrote); err != nil && s.wrote && c.Class(err) == fault.Refused && !p.traits.Embedded {
+		err = fault.Unknown(err) // a proxy or a cluster has its own words for a commit whose fate it did not learn
+	}
+	return false, err
 }
 
 // AppTx runs fn in a transaction of the app's on its primary, with the handle's

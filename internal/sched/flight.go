@@ -14,6 +14,7 @@ const (
 	// After minPatience, or a few times a flight's usual length, the next batch is
 	// sent without waiting for this one, which keeps running.
 	minPatience = 10 * time.Millisecond
+	maxPatience = 200 * time.Millisecond
 	// maxSenders is how many batches may so be running at once.
 	maxSenders = 3
 	// flightTimeout ends a batch on a link that went silent.
@@ -32,7 +33,7 @@ type flight struct {
 	cancel  context.CancelFunc
 }
 
-func (q *Queue[T]) patience() time.Duration { return max(minPatience, 4*q.usual) }
+func (q *Queue[T]) patience() time.Duration { return min(max(minPatience, 4*q.usual), maxPatience) }
 
 func (q *Queue[T]) young(f *flight, now time.Time) bool { return now.Sub(f.began) < q.patience() }
 
@@ -163,7 +164,7 @@ func (q *Queue[T]) send(ctx context.Context, conn run.Conn, calls []*call[T]) {
 	err := q.Send(ctx, conn, items)
 	q.mu.Lock()
 
-	if err != nil && len(calls) > 1 && conn.Class(err) == fault.Refused {
+	if len(calls) > 1 && mayBlameOne(conn, err) {
 		// Nothing was applied. Halving ends with the call that is to blame, alone.
 		half := len(calls) / 2
 		q.send(ctx, conn, calls[:half:half])
@@ -194,6 +195,11 @@ func (q *Queue[T]) send(ctx context.Context, conn run.Conn, calls []*call[T]) {
 			q.park(b, fresh)
 		}
 	}
+}
+
+// mayBlameOne reports whether a batch's failure may be down to one of its calls.
+func mayBlameOne(conn run.Conn, err error) bool {
+	return err != nil && !errors.Is(err, fault.ErrOutcomeUnknown) && (conn.Class(err) == fault.Refused || conn.Class(err) == fault.Conflict)
 }
 
 // land notes that a flight has ended.

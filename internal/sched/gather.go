@@ -1,32 +1,23 @@
 package sched
 
-import (
-	"os"
-	"strconv"
-	"time"
+import "github.com/inkanstore/inkanstore/internal/group"
 
-	"github.com/inkanstore/inkanstore/internal/group"
-)
+// enoughCallers is how many make a batch that is not worth holding back.
+const enoughCallers = 32
 
-func env(n string, d int) int {
-	if v, err := strconv.Atoi(os.Getenv(n)); err == nil {
-		return v
-	}
-	return d
-}
-
-var share, waitPct = env("GS", 50), env("GW", 50)
-
-// gathering lets a batch wait a moment for the callers of the last one.
+// gathering holds back a batch of writes for the callers of the last one, who
+// often come straight back. Without it a crowd settles into two halves that take
+// turns, and pays for twice the commits. The wait is at most half as long as a
+// batch takes, and a few callers never meet it.
 type gathering struct {
-	wanted   int // how many callers to wait for, or 0
+	wanted   int // the callers to wait for, or 0
 	gathered chan struct{}
 }
 
+// expect is told how many calls a batch has just served.
 func (q *Queue[T]) expect(served int) {
-	q.wanted = 0
-	if q.writes() && q.callers+served > fewCallers && q.callers < q.MaxKeys {
-		q.wanted = q.callers + served*share/100
+	if q.wanted = 0; q.writes() && q.callers+served > fewCallers {
+		q.wanted = min(q.callers+served, enoughCallers)
 	}
 }
 
@@ -41,13 +32,10 @@ func (q *Queue[T]) arrived() {
 
 func (q *Queue[T]) gather() {
 	if q.wanted > q.callers {
-		wait := q.usual * time.Duration(waitPct) / 100
-		select {
-		case <-q.gathered:
-		default:
-		}
+		wait, gathered := q.usual/2, make(chan struct{}, 1)
+		q.gathered = gathered
 		q.mu.Unlock()
-		group.Sleep(q.group.Context(), wait, q.gathered)
+		group.Sleep(q.group.Context(), wait, gathered)
 		q.mu.Lock()
 	}
 	q.wanted = 0

@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -95,7 +94,7 @@ func (q *Queue[T]) probe() {
 			for n < min(len(due), q.MaxKeys) && due[n].key.pool == due[0].key.pool {
 				n++
 			}
-			if conn, ok := q.reserve(due[0].calls[0].conn, run.Solo); ok {
+			if conn, ok := q.reserve(due[0].calls[0].conn, q.Use); ok {
 				q.retry(conn, due[:n])
 			}
 			due = due[n:]
@@ -128,41 +127,4 @@ func (q *Queue[T]) retry(conn run.Conn, bundles []*bundle[T]) {
 	}
 	q.parked = slices.DeleteFunc(q.parked, func(b *bundle[T]) bool { return b.since.IsZero() })
 	q.dispatch()
-}
-
-// Alone runs a write that shares no batch. While its rows are held it waits in
-// the process, and tries again.
-func Alone(ctx context.Context, c run.Conn, use run.Use, write func(context.Context, run.Conn) error) error {
-	if c.InTx() {
-		return write(ctx, c)
-	}
-	ctx, cancel := c.Bounded(ctx)
-	defer cancel()
-	if err := c.CheckNesting(true); err != nil {
-		return err
-	}
-	try := func(again bool) (err error) {
-		conn, ok := c, false
-		if again {
-			conn, ok = c.TryReserve(run.Patient)
-		} else if use == run.Solo {
-			conn, ok = c.TryReserve(run.Direct)
-		}
-		if !ok {
-			if conn, err = c.Reserve(ctx, use); err != nil {
-				return err
-			}
-		}
-		defer conn.Release()
-		return write(ctx, conn)
-	}
-	began := time.Now()
-	err := try(false)
-	for n := 0; mayRetry(c, err, began); n++ {
-		if n > 0 && !group.Sleep(ctx, pause(time.Since(began)), nil) {
-			return ctx.Err()
-		}
-		err = try(true)
-	}
-	return err
 }

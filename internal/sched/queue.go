@@ -101,7 +101,6 @@ type call[T Item] struct {
 func New[T Item](g *group.Group, config Config[T]) *Queue[T] {
 	q := &Queue[T]{Config: config, group: g, bundles: map[key]*bundle[T]{}}
 	q.ctx, _ = group.Trailing(context.Background(), g.Context(), closeGrace)
-	q.gathered = make(chan struct{}, 1)
 	context.AfterFunc(g.Context(), func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()

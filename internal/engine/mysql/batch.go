@@ -38,24 +38,22 @@ func (s *store) transact(ctx context.Context, c run.Conn, script *run.Script, fn
 	return err
 }
 
-// lock fills w.rows, with the values of up to limit bytes. It returns the keys that others hold.
-func (w *work) lock(ctx context.Context, keys []string, limit int) (held []string, err error) {
-	w.inserts = nil
-	w.rows, held, err = hold(ctx, w.c, keys, w.findHeld, func(keys []string, clause string, rows map[string]engine.Entry) error {
+// read locks rows and reads them, with the values of up to limit bytes.
+func (w *work) read(ctx context.Context, limit int) func([]string, string, map[string]engine.Entry) error {
+	return func(keys []string, clause string, rows map[string]engine.Entry) error {
 		return engine.ScanEntries(ctx, w.c, latest(w.c, listing(w.entries, keys, clause, limit)), rows)
-	})
-	return held, err
+	}
 }
 
-// lockAll is lock for a call that needs every key. With creates set, it will
-// give each a row.
+// lockAll fills w.rows, for a call that needs every key. With creates set, the
+// call will give each a row.
 func (w *work) lockAll(ctx context.Context, keys []string, limit int, creates bool) error {
-	held, err := w.lock(ctx, keys, limit)
-	if err != nil {
+	w.rows, w.inserts = map[string]engine.Entry{}, nil
+	if err := w.read(ctx, limit)(keys, forUpdate(w.c), w.rows); err != nil {
 		return err
 	}
 	missing := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !creates || w.rows[key].Exists })
-	if len(held) > 0 || slices.ContainsFunc(missing, w.blocked) {
+	if slices.ContainsFunc(missing, w.blocked) {
 		return errHeld
 	}
 	w.inserts = missing
@@ -68,7 +66,7 @@ func (w *work) blocked(key string) bool { return !w.c.MayWait() && w.gaps.covers
 func (s *store) applyAll(ctx context.Context, c run.Conn, ops []*engine.Op) error {
 	keys, limit := engine.Needs(ops)
 	return s.transact(ctx, c, &serverOf(c).scripts.brief, func(ctx context.Context, w *work) error {
-		held, err := w.lock(ctx, keys, limit)
+		rows, held, err := hold(ctx, w.c, keys, s.findHeld, w.read(ctx, limit))
 		if err != nil {
 			return err
 		}
@@ -80,7 +78,7 @@ func (s *store) applyAll(ctx context.Context, c run.Conn, ops []*engine.Op) erro
 			}
 		}
 		markHeld()
-		changes := slices.DeleteFunc(engine.Decide(ops, w.rows), func(change engine.Change) bool {
+		changes := slices.DeleteFunc(engine.Decide(ops, rows), func(change engine.Change) bool {
 			blocked := change.New && w.blocked(change.Key)
 			if blocked {
 				held = append(held, change.Key)
@@ -170,7 +168,16 @@ func (s *store) DeleteAll(ctx context.Context, c run.Conn, keys []string) error 
 // inChunks runs a statement for each chunk, all or none.
 func (s *store) inChunks(ctx context.Context, c run.Conn, chunks [][]engine.Change, creates bool, build func([]engine.Change) run.Stmt) error {
 	if len(chunks) == 1 && c.Direct() {
-		_, err := exec(ctx, c, build(chunks[0]))
+		var err error
+		if keys := keysOf(chunks[0]); len(keys) > 1 && !c.InTx() {
+			// Or it might wait long for one row while it holds the others.
+			check := listing(s.entries, keys, " FOR UPDATE NOWAIT", 0)
+			check.Quiet = true
+			err = engine.ScanEntries(ctx, c, check, map[string]engine.Entry{})
+		}
+		if err == nil {
+			_, err = exec(ctx, c, build(chunks[0]))
+		}
 		return err
 	}
 	return s.transact(ctx, c, &serverOf(c).scripts.brief, func(ctx context.Context, w *work) (err error) {

@@ -10,8 +10,12 @@ import (
 	"github.com/inkanstore/inkanstore/internal/run"
 )
 
-// gapMemory is how long a gap counts as locked after an insert last stalled there.
-const gapMemory = 10 * time.Second
+const (
+	// gapMemory is how long a gap counts as locked after an insert last stalled there.
+	gapMemory = 10 * time.Second
+	// maxStalls is how many gaps one batch looks for, since each takes a second.
+	maxStalls = 2
+)
 
 // gaps is the ranges of missing keys that some transaction is known to have
 // locked. No read shows such a lock, and an insert cannot decline to wait for it.
@@ -51,8 +55,9 @@ func (s *store) findGaps(ctx context.Context, c run.Conn, keys []string) {
 	s.gaps.forget(keys)
 	neighbours := "SELECT (SELECT MAX(k) FROM " + s.name + " WHERE k < ?), (SELECT MIN(k) FROM " + s.name + " WHERE k > ?)"
 	_ = briefly(ctx, c, func(ctx context.Context, c run.Conn) error {
+		stalls := 0
 		for _, key := range keys {
-			if s.gaps.covers(key) {
+			if stalls == maxStalls || s.gaps.covers(key) {
 				continue
 			}
 			if len(keys) > 1 {
@@ -62,6 +67,7 @@ func (s *store) findGaps(ctx context.Context, c run.Conn, keys []string) {
 					return err
 				}
 			}
+			stalls++
 			locked := gap{found: time.Now()}
 			if _, err := c.Row(ctx, run.SQL(neighbours, key, key), &locked.after, &locked.before); err != nil {
 				return err

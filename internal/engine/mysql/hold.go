@@ -8,7 +8,14 @@ import (
 )
 
 // holdTries is how often a batch looks for the rows that it cannot have.
-const holdTries = 4
+const holdTries = 5
+
+func forUpdate(c run.Conn) string {
+	if c.MayWait() {
+		return " FOR UPDATE"
+	}
+	return " FOR UPDATE NOWAIT"
+}
 
 // hold locks and reads the rows of keys. Unless c may wait, it leaves out the
 // keys that other transactions hold, and returns them: a statement waits for its
@@ -20,19 +27,23 @@ func hold[Row any](
 	ctx context.Context, c run.Conn, keys []string, findHeld string, read func(keys []string, clause string, into map[string]Row) error,
 ) (rows map[string]Row, held []string, err error) {
 	rows = make(map[string]Row, len(keys))
-	if c.MayWait() {
-		return rows, nil, read(keys, " FOR UPDATE", rows)
-	}
 	for try := 1; len(keys) > 0; try++ {
-		if err = read(keys, " FOR UPDATE NOWAIT", rows); !isHeld(err) || try == holdTries {
+		if err = read(keys, forUpdate(c), rows); !isHeld(err) || c.MayWait() || try == holdTries {
 			return rows, held, err
 		}
 		clear(rows)
-		found := keys
-		if len(keys) > 1 {
-			if found, err = run.Column[string](ctx, c, listing(findHeld, keys, "")); err != nil {
-				return nil, nil, err
+		if len(keys) == 1 {
+			return rows, append(held, keys[0]), nil
+		}
+		found, err := run.Column[string](ctx, c, listing(findHeld, keys, ""))
+		// It does not see a row that an open transaction has deleted.
+		for i, oneByOne := 0, len(found) == 0 && try > 1; oneByOne && i < len(keys) && err == nil; i++ {
+			if err = read(keys[i:i+1], forUpdate(c), map[string]Row{}); isHeld(err) {
+				found, err = append(found, keys[i]), nil
 			}
+		}
+		if err != nil {
+			return nil, nil, err
 		}
 		held = append(held, found...)
 		keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return slices.Contains(found, key) })

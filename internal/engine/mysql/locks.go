@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -194,24 +195,44 @@ func (l *locks) Watch(ctx context.Context, c run.Conn, names []string) (map[stri
 }
 
 func (l *locks) Claim(ctx context.Context, c run.Conn, claims []engine.Claim, claimant int64, grace time.Duration) error {
-	var names, waits []any
+	waited := map[string]time.Duration{}
 	for _, claim := range claims {
-		names, waits = append(names, claim.Name), append(waits, claim.Name, claim.Waited.Truncate(time.Millisecond).Microseconds())
+		waited[claim.Name] = claim.Waited
 	}
-	since := "(" + now + " - INTERVAL (CASE lock_name" + strings.Repeat(" WHEN ? THEN CAST(? AS SIGNED)", len(claims)) + " END) MICROSECOND)"
-	_, err := c.Exec(ctx, run.Stmt{
-		SQL: "UPDATE " + l.name + byKey + " SET next_owner = ?, next_since = " + since + ", next_grace = ? " +
-			"WHERE lock_name IN (" + engine.Repeat("?", len(claims)) + ") AND (next_owner = 0 OR next_since > " + since + ")",
-		Args: slices.Concat([]any{claimant}, waits, []any{engine.Micros(grace)}, names, waits), Keep: len(claims) == 1,
+	return l.updateUnheld(ctx, c, slices.Sorted(maps.Keys(waited)), func(names []string) run.Stmt {
+		var waits []any
+		for _, name := range names {
+			waits = append(waits, name, waited[name].Truncate(time.Millisecond).Microseconds())
+		}
+		since := "(" + now + " - INTERVAL (CASE lock_name" + strings.Repeat(" WHEN ? THEN CAST(? AS SIGNED)", len(names)) + " END) MICROSECOND)"
+		return run.SQL("UPDATE "+l.name+byKey+" SET next_owner = ?, next_since = "+since+", next_grace = ? "+
+			"WHERE lock_name IN ("+engine.Repeat("?", len(names))+") AND (next_owner = 0 OR next_since > "+since+")",
+			slices.Concat([]any{claimant}, waits, []any{engine.Micros(grace)}, engine.Args(names), waits)...)
 	})
-	return err
 }
 
 func (l *locks) Withdraw(ctx context.Context, c run.Conn, names []string, claimant int64) error {
-	st := listing("UPDATE "+l.name+byKey+" SET next_owner = 0 WHERE next_owner = ? AND lock_name IN", names, "", claimant)
-	st.Keep = len(names) == 1
-	_, err := c.Exec(ctx, st)
-	return err
+	return l.updateUnheld(ctx, c, names, func(names []string) run.Stmt {
+		return listing("UPDATE "+l.name+byKey+" SET next_owner = 0 WHERE next_owner = ? AND lock_name IN", names, "", claimant)
+	})
+}
+
+// updateUnheld runs an UPDATE of names. Of several it leaves out those that are
+// held, or it would keep the others' holders from renewing while it waited.
+func (l *locks) updateUnheld(ctx context.Context, c run.Conn, names []string, build func([]string) run.Stmt) error {
+	if len(names) == 1 {
+		st := build(names)
+		st.Keep = true
+		_, err := c.Exec(ctx, st)
+		return err
+	}
+	return briefly(ctx, c, func(ctx context.Context, c run.Conn) error {
+		unheld, err := run.Column[string](ctx, c, listing("SELECT lock_name FROM "+l.name+byKey+" WHERE owner >= 0 AND lock_name IN", names, " FOR UPDATE SKIP LOCKED"))
+		if err == nil && len(unheld) > 0 {
+			_, err = c.Exec(ctx, build(unheld))
+		}
+		return err
+	})
 }
 
 func (l *locks) List(ctx context.Context, c run.Conn, from, to string) ([]engine.LockInfo, error) {

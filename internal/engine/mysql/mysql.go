@@ -103,12 +103,15 @@ var scriptsFor = map[string]*scripts{
 func newScripts(isolation string) *scripts {
 	// With autocommit off, a transaction needs no BEGIN. READ UNCOMMITTED locks no
 	// gaps, and lets a plain read see the rows of open transactions; every read that
-	// decides a result takes a lock, and so sees only what has committed. The idle
-	// limit has the server free the rows of a process that froze.
+	// decides a result takes a lock, and so sees only what has committed. The
+	// timeouts have the server free the rows of a process that froze.
 	open := func(idleSeconds int) func(context.Context, *sql.Conn) (string, error) {
-		set := fmt.Sprintf("SET @inkan_idle = @@wait_timeout, @inkan_wait = @@innodb_lock_wait_timeout, @inkan_level = @@%[1]s, "+
-			"SESSION wait_timeout = %[2]d, innodb_lock_wait_timeout = 1, %[1]s = 'READ-UNCOMMITTED', autocommit = 0", isolation, idleSeconds)
-		undo := "SET SESSION wait_timeout = @inkan_idle, innodb_lock_wait_timeout = @inkan_wait, " + isolation + " = @inkan_level, autocommit = 1"
+		set := fmt.Sprintf("SET @inkan_idle = @@wait_timeout, @inkan_read = @@net_read_timeout, @inkan_write = @@net_write_timeout, "+
+			"@inkan_wait = @@innodb_lock_wait_timeout, @inkan_level = @@%[1]s, "+
+			"SESSION wait_timeout = %[2]d, net_read_timeout = %[2]d, net_write_timeout = %[2]d, "+
+			"innodb_lock_wait_timeout = 1, %[1]s = 'READ-UNCOMMITTED', autocommit = 0", isolation, idleSeconds)
+		undo := "SET SESSION wait_timeout = @inkan_idle, net_read_timeout = @inkan_read, net_write_timeout = @inkan_write, " +
+			"innodb_lock_wait_timeout = @inkan_wait, " + isolation + " = @inkan_level, autocommit = 1"
 		return func(ctx context.Context, conn *sql.Conn) (string, error) {
 			_, err := conn.ExecContext(ctx, set)
 			return undo, err
