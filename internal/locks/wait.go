@@ -22,7 +22,7 @@ type line struct {
 	// At the last poll:
 	token      int64
 	lookedFree bool
-	behind     time.Duration // how much longer the plugin that is next had waited
+	rest       time.Duration // how long it can do without one, while another plugin is next
 	// claims counts the claims that the poller has written, and cleared is what
 	// that was when an acquisition last wiped the row's. If they differ, this
 	// process may be down as next.
@@ -120,7 +120,7 @@ func (m *Manager) leave(name string, ln *line, place *list.Element, acquired boo
 			withdrawn = m.withdraw(name)
 		}
 	} else if wasHead {
-		if ln.since, ln.lookedFree, ln.behind = time.Now(), false, 0; !acquired {
+		if ln.since, ln.lookedFree, ln.rest = time.Now(), false, 0; !acquired {
 			group.Nudge(ln.head().try)
 		}
 		m.hurry()

@@ -16,6 +16,7 @@ const (
 	// last changed hands: 4 ms after 200 ms. A hand-over is then never slow next to
 	// the wait, and a long wait is cheap.
 	pauseShare = 48
+	restShare  = 8
 	minPause   = 2 * time.Millisecond
 	// maxClaims is small because the server searches a list of them for each row.
 	maxClaims = 128
@@ -62,9 +63,7 @@ func (m *Manager) pause() (pause time.Duration, needed bool) {
 	defer m.mu.Unlock()
 	pause, now := m.poll, time.Now()
 	for _, ln := range m.lines {
-		// Waiters are served in order of arrival. So one that came a second after the
-		// next has about a second to go, and need not look for half of that.
-		pause = min(pause, max(now.Sub(ln.since)/pauseShare, ln.behind/2, minPause))
+		pause = min(pause, max(now.Sub(ln.since)/pauseShare, ln.rest, minPause))
 	}
 	m.polling = len(m.lines) > 0 || m.withdrawals != nil
 	return pause, m.polling
@@ -98,15 +97,18 @@ func (m *Manager) pollOnce(ctx context.Context) {
 		if free || (head.curious && (changedHands || !row.Held())) {
 			group.Nudge(head.try)
 		}
-		if ln.token, ln.behind = row.Token, 0; changedHands {
+		if ln.token, ln.rest = row.Token, 0; changedHands {
 			ln.since = time.Now()
 		}
 		waited := time.Since(head.began)
-		if row.Next != 0 && row.Next != m.id {
-			ln.behind = row.Waited - waited
+		outranks := row.Next == 0 || (row.Next != m.id && waited > row.Waited+minPause)
+		if !outranks && row.Next != m.id {
+			// One that came a second after the next has about a second to go. The share
+			// of its own wait spreads out a crowd that came all at once.
+			ln.rest = max((row.Waited-waited)/2, waited/restShare)
 		}
 		// A lock that looks free is worth a claim only if it did so last time too.
-		if exists && (row.Next == 0 || ln.behind < -minPause) && (!free || ln.lookedFree) {
+		if exists && outranks && (!free || ln.lookedFree) {
 			claims = append(claims, engine.Claim{Name: name, Waited: waited})
 		}
 		ln.lookedFree = free

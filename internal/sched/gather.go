@@ -3,7 +3,7 @@ package sched
 import "github.com/inkanstore/inkanstore/internal/group"
 
 // enoughCallers is how many make a batch that is not worth holding back.
-const enoughCallers = 32
+const enoughCallers = 64
 
 // gathering holds back a batch of writes for the callers of the last one, who
 // often come straight back. Without it a crowd settles into two halves that take
