@@ -3,6 +3,7 @@ package inkanstore_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -39,29 +40,31 @@ func rollbacksCostASubscriberLittle(f *fixture) {
 	f.Less(read, 10*rounds*atOnce)
 }
 
-// While a snapshot is open, deleted rows stay in the index. The counter of page
-// reads is the whole server's, so this is not parallel. Other packages' tests can
-// only add to it, so it goes by the cheapest of several steps.
-func TestSweepUnderASnapshotCostsTheSameForEachRow(t *testing.T) {
-	const steps = 16
+// While a snapshot is open, deleted rows stay in the index, so a step of the sweep
+// must not read past those of the steps before it. The counter of page reads is the
+// whole server's, and other tests add to it. So this repeats the last step's read
+// until it finds a quiet moment.
+func TestSweepUnderASnapshotReadsNoPageTwice(t *testing.T) {
+	const rows, rowsToAPage = 8 * engine.MaxList, 16 << 10 / 255
 	f := plainMySQL.start(t).fixture(t, "inkan:")
 	f.unswept()
-	f.exec("INSERT INTO inkan_store (k, v, e) SELECT LPAD(n, 8, '0'), '1', '2001-01-01' + INTERVAL n SECOND FROM ("+
-		"WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 199) SELECT a.i * 200 + b.i AS n FROM n a, n b) x WHERE n < ?",
-		steps*engine.MaxList)
+	f.exec("INSERT INTO inkan_store (k, v, e) SELECT LPAD(n, 255, '0'), '1', '2001-01-01' + INTERVAL n SECOND FROM ("+
+		"WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 99) SELECT a.i * 100 + b.i AS n FROM n a, n b) x WHERE n < ?", rows)
 	f.Zero(f.found(f.begin().Model(&order{})), "this read opens the snapshot")
 
-	var costs []int
-	last := 0
+	var last statement
 	hook(&f.tap.after, func(st statement) {
-		var pages int
-		if st.SQL == "COMMIT" && f.tables.QueryRow("SHOW GLOBAL STATUS LIKE 'Innodb_buffer_pool_read_requests'").Scan(new(string), &pages) == nil {
-			costs, last = append(costs, pages-last), pages
+		if strings.HasPrefix(st.SQL, "SELECT") && strings.Contains(st.SQL, "inkan_store") {
+			last = st
 		}
 	})
-	f.Equal(steps*engine.MaxList, f.number(f.store.Sweep(f.ctx)))
-	f.GreaterOrEqual(len(costs), steps)
-	f.Less(slices.Min(costs[steps/2+2:steps]), slices.Min(costs[1:4])*3/2, "pages read in each step: %v", costs[1:])
+	f.Equal(rows, f.number(f.store.Sweep(f.ctx)))
+	pagesRead := func() int { return f.status(f.tables, "Innodb_buffer_pool_read_requests") }
+	f.until("the last step reads few pages", func() bool {
+		before := pagesRead()
+		f.exec(last.SQL, last.Args...)
+		return pagesRead()-before < rows/rowsToAPage/2
+	})
 }
 
 // Waiters that left one at a time could outlast the value's TTL, and compute again.

@@ -268,6 +268,18 @@ func TestCallsInsideUpdateDoNotDeadlock(t *testing.T) {
 	})
 }
 
+// The function's own goroutine is what tells the plugin of a call inside it.
+func TestUpdatesThatWaitForOtherGoroutinesDoNotDeadlock(t *testing.T) {
+	onPools(t, []int{10}, func(f *fixture) {
+		f.NoError(each(numbered("outer", 4), func(_ int, key string) error {
+			return f.store.Update(f.ctx, key, new(int), 0, func(bool) error {
+				return <-inBackground(func() error { return f.addOne(f.store, "inner "+key) })
+			})
+		}))
+		f.holds("inner outer3", 1)
+	})
+}
+
 // With one connection or one writer, such a call could only wait for ever.
 func TestACallThatNeedsWhatUpdateHoldsIsRefused(t *testing.T) {
 	t.Parallel()

@@ -2,6 +2,7 @@ package inkanstore_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"maps"
 	"slices"
@@ -130,13 +131,20 @@ func olderTransactionsBeatAComputation(f *fixture) {
 // open when a computation could read the old price, or when one ends.
 func uncommittedWritesBeatAComputation(f *fixture) {
 	for name, r := range f.rivals() {
-		for when, early := range map[string]bool{" before the miss": true, " during the computation": false} {
-			store, tx := f.store.Namespace(name+when), f.begin()
+		for when, c := range map[string]struct {
+			early bool
+			level sql.IsolationLevel
+		}{
+			" before the miss":             {true, sql.LevelRepeatableRead},
+			" before it, and locks no gap": {true, sql.LevelReadCommitted},
+			" during the computation":      {false, sql.LevelRepeatableRead},
+		} {
+			store, tx := f.store.Namespace(name+when), f.begin(&sql.TxOptions{Isolation: c.level})
 			f.set("price", 100, 0)
 			write := sync.OnceValue(func() error {
 				return errors.Join(f.store.WithTx(tx).Set(f.ctx, "price", 200, 0), r.write(store.WithTx(tx)))
 			})
-			if early {
+			if c.early {
 				f.NoError(write(), name)
 			}
 			var price int
@@ -147,7 +155,7 @@ func uncommittedWritesBeatAComputation(f *fixture) {
 					return price, nil
 				})
 			})
-			if !early {
+			if !c.early {
 				f.NoError(await(f, read), name)
 			}
 			time.Sleep(2 * brief) // in which Remember would store the old price, if it could

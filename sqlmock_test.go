@@ -222,9 +222,11 @@ func mockEachCall(t *testing.T, config gorm.Config, test func(*testing.T, *mockS
 	for name, call := range mockCalls {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			m := mockOpen(t, config)
-			m.ExpectPrepare(call.sql)
-			test(t, m, call)
+			synctest.Test(t, func(t *testing.T) {
+				m := mockOpen(t, config)
+				m.ExpectPrepare(call.sql)
+				test(t, m, call)
+			})
 		})
 	}
 }
@@ -447,6 +449,7 @@ func TestMockOnlyAReadThatWasCutOffIsRepeated(t *testing.T) {
 			err := call.do(t.Context(), m.store, mockSecret)
 			require.ErrorIs(t, err, cut, "a second try would have failed as unexpected")
 			require.ErrorIs(t, err, inkanstore.ErrOutcomeUnknown)
+			synctest.Wait() // for Lock's try at releasing what it may have acquired
 		}
 	})
 }

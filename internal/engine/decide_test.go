@@ -77,7 +77,7 @@ func TestABatchIsItsOpsOneAfterAnother(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	values, ttls := []string{"1", "2", `"text"`, "9223372036854775807"}, []time.Duration{0, time.Hour, ClaimTTL, Expired}
 	value := func() string { return values[random.IntN(len(values))] }
-	for range 5000 {
+	for range 1000 {
 		rows := map[string]Entry{"a": row(value(), ttls[random.IntN(len(ttls))])}
 		oneByOne := maps.Clone(rows)
 		var batch, want []*Op

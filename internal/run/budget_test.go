@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -86,6 +87,30 @@ func TestStuckWritesLeaveRoomForUpdate(t *testing.T) {
 	}
 }
 
+func TestALargePoolKeepsAConnectionForRenewals(t *testing.T) {
+	for _, size := range []int{0, 10, 25} {
+		b := budgetOf(size)
+		b.fill(Direct, Patient, Hold, Nested, Solo, WriteBatch, Read, ReadBatch)
+		assert.True(t, b.has(Renewal), "a pool of %d", size)
+	}
+}
+
+// The server keeps a thread for each, though its connection has left the pool.
+func TestCancelledWaitsCountUntilTheServerEndsThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, use := range []Use{Direct, Patient} {
+			b := budgetOf(0)
+			for _, s := range b.fill(use) {
+				b.abandon(use, time.Minute)
+				s.release()
+			}
+			require.False(t, b.has(use))
+			time.Sleep(time.Minute)
+			require.True(t, b.has(use))
+		}
+	})
+}
+
 func TestOneWriterAtATime(t *testing.T) {
 	b := budgetOf(0)
 	b.oneWriter = true
@@ -136,7 +161,7 @@ func TestTheBudgetFollowsThePoolsLimit(t *testing.T) {
 	b := &budget{maxOpen: func() int { return size }}
 	require.Len(t, b.fill(ReadBatch), 1)
 	size = 100
-	grown := b.fill(ReadBatch)
+	grown := b.fill(ReadBatch, Renewal)
 	require.Len(t, grown, MaxConnections-1)
 	size = 3
 	for _, s := range grown[1:] {

@@ -35,7 +35,7 @@ func withServer(t *testing.T, test func(*testing.T, *server)) {
 func (s *server) holds(c *call) bool { return !s.freed && strings.HasPrefix(c.key, "held") }
 
 func (s *server) runFor(d time.Duration) {
-	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(time.Millisecond) {
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(max(time.Millisecond, d/1000)) {
 		for _, st := range s.news() {
 			s.statements++
 			s.waiting[st] = time.Now()

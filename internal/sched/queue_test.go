@@ -192,7 +192,7 @@ func TestBatchesAreBounded(t *testing.T) {
 	}{
 		{numbered(300), 1, maxKeys},
 		{numbered(300), sched.MaxItem, (1 << 20) / sched.MaxItem},
-		{slices.Repeat([]string{"hot"}, 5000), 0, 2048},
+		{slices.Repeat([]string{"hot"}, 1500), 0, 1024},
 	} {
 		withRig(t, writes, func(t *testing.T, r *rig) {
 			running := r.jam()
