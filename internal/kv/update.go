@@ -16,7 +16,9 @@ const optimisticTakes = 3
 // change, if there is one. Decide runs again if the commit has to be retried.
 func (s *Store) Update(ctx context.Context, c run.Conn, key string, decide func(engine.Entry) (*engine.Change, error)) error {
 	use := run.Hold
-	if c.Hosted() > 0 {
+	if depth := c.Hosted(); depth > 1 {
+		use = run.Deeper
+	} else if depth == 1 {
 		use = run.Nested
 	} else if !c.InTx() {
 		// The calls for a key take turns here, where that costs no connection.

@@ -37,6 +37,8 @@ const (
 	Hold
 	// Nested is a Hold inside another's function, which must not wait for that one.
 	Nested
+	// Deeper is one inside a Nested, which takes any connection that there is.
+	Deeper
 	useCount
 )
 
@@ -131,12 +133,24 @@ func (b *budget) take(use Use, queue bool) (*slot, *list.Element) {
 	return nil, b.waiting[use].PushBack(make(chan struct{}))
 }
 
-func (b *budget) wait(ctx context.Context, use Use, place *list.Element) (*slot, error) {
+func (b *budget) wait(ctx context.Context, use Use, place *list.Element) (other *slot, _ error) {
 	served, s := place.Value.(chan struct{}), &slot{budget: b, use: use} //nolint:forcetypeassert // Nothing else is stored.
-	select {
-	case <-served:
-		return s, nil
-	case <-ctx.Done():
+	var now <-chan time.Time
+	if use == Hold {
+		// The functions that have all the places may be waiting for this call, which one
+		// of them has handed to another goroutine. So now and then it looks elsewhere.
+		ticker := time.NewTicker(time.Second)
+		defer ticker.Stop()
+		now = ticker.C
+	}
+	for other == nil && ctx.Err() == nil {
+		select {
+		case <-served:
+			return s, nil
+		case <-now:
+			other, _ = b.take(Patient, false)
+		case <-ctx.Done():
+		}
 	}
 	b.mu.Lock()
 	select {
@@ -147,7 +161,10 @@ func (b *budget) wait(ctx context.Context, use Use, place *list.Element) (*slot,
 		b.waiters--
 	}
 	b.mu.Unlock()
-	return nil, ctx.Err()
+	if other == nil {
+		return nil, ctx.Err()
+	}
+	return other, nil
 }
 
 // serve gives free connections to those in line, to each use in turn.

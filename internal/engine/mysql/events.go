@@ -17,6 +17,8 @@ type events struct {
 	heads string
 	// remove lacks only its list of ids.
 	remove string
+	// end has the one gap that matters here, after the last row, while it is locked.
+	end gaps
 }
 
 // Events implements [engine.Engine].
@@ -47,7 +49,18 @@ func (e *events) Append(ctx context.Context, c run.Conn, messages []*engine.Mess
 	if c.Direct() {
 		return insert(ctx, c)
 	}
-	return briefly(ctx, c, insert) // for its limit on waiting: a gap lock can block the table's end
+	const anyKey = ""
+	if !c.MayWait() && e.end.covers(anyKey) {
+		return errHeld
+	}
+	err := briefly(ctx, c, insert) // for its limit on waiting
+	if err == nil || isHeld(err) {
+		e.end.forget([]string{anyKey})
+	}
+	if isHeld(err) {
+		e.end.note(gap{})
+	}
+	return err
 }
 
 func (e *events) Heads(ctx context.Context, c run.Conn, spans []engine.Span, from, limit int64) ([]engine.Head, error) {

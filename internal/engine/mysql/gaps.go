@@ -42,6 +42,13 @@ func (g *gaps) covers(key string) bool {
 	return slices.ContainsFunc(g.locked, func(g gap) bool { return g.has(key) })
 }
 
+func (g *gaps) note(locked gap) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	locked.found = time.Now()
+	g.locked = append(g.locked, locked)
+}
+
 // forget drops the gaps in which those keys are.
 func (g *gaps) forget(keys []string) {
 	g.mu.Lock()
@@ -68,13 +75,11 @@ func (s *store) findGaps(ctx context.Context, c run.Conn, keys []string) {
 				}
 			}
 			stalls++
-			locked := gap{found: time.Now()}
+			var locked gap
 			if _, err := c.Row(ctx, run.SQL(neighbours, key, key), &locked.after, &locked.before); err != nil {
 				return err
 			}
-			s.gaps.mu.Lock()
-			s.gaps.locked = append(s.gaps.locked, locked)
-			s.gaps.mu.Unlock()
+			s.gaps.note(locked)
 		}
 		return nil
 	})
