@@ -50,6 +50,7 @@ func TestSweepUnderASnapshotReadsNoPageTwice(t *testing.T) {
 	f.unswept()
 	f.exec("INSERT INTO inkan_store (k, v, e) SELECT LPAD(n, 255, '0'), '1', '2001-01-01' + INTERVAL n SECOND FROM ("+
 		"WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 99) SELECT a.i * 100 + b.i AS n FROM n a, n b) x WHERE n < ?", rows)
+	f.NoError(f.store.SetMany(f.ctx, zeros(numbered("live", 1000)...), long)) // MySQL scans a table that it takes for empty
 	f.Zero(f.found(f.begin().Model(&order{})), "this read opens the snapshot")
 
 	var last statement

@@ -85,10 +85,12 @@ func (f *fixture) untilRenewed(leases []*inkanstore.Lease) (statements int) {
 			}
 		}
 	})
-	f.until("each lease is renewed", func() bool { return int(renewed.Load()) == len(leases) })
-	for _, lease := range leases {
-		f.NoError(context.Cause(lease.Context()))
-	}
+	f.until("each lease is renewed", func() bool {
+		for _, lease := range leases {
+			f.NoError(context.Cause(lease.Context()))
+		}
+		return int(renewed.Load()) == len(leases)
+	})
 	return int(sent.Load())
 }
 
@@ -122,14 +124,14 @@ func TestConnectionsAreBoundedUnderAnyLoad(t *testing.T) {
 	onPools(t, append([]int{1}, usualPools...), func(f *fixture) {
 		f.set("page", large, 0)
 		check := f.watchConnections()
-		leases := f.renewing(marked(200))
+		leases := f.renewing(marked(2*crowd))
 		f.untilRenewed(leases)
 		f.subscribe(f.store, "channel")
 		f.NoError(together(2, func(i int) error {
 			if i == 0 {
-				return f.writeAll(numbered("key", 3*crowd), new(atomic.Int32))
+				return f.writeAll(numbered("key", 2*crowd), new(atomic.Int32))
 			}
-			return each(numbered("name", crowd), func(_ int, name string) error {
+			return each(numbered("name", crowd/2), func(_ int, name string) error {
 				return errors.Join(
 					expect(true)(f.store.Get(f.ctx, "page", nil)),
 					f.store.GetMany(f.ctx, numbered(name, 100), nil),

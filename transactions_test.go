@@ -257,14 +257,21 @@ func deadlocksInATransactionAreNotRetried(f *fixture) {
 	f.holds("b", "heavy")
 }
 
+// The victim holds a while it waits for b, but lets go now and then.
 func deadlocksOutsideAreRetried(f *fixture) {
-	heavy := f.heavyHolder("b")
-	victim := inBackground(func() error { return f.peer.SetMany(f.ctx, map[string]any{"a": "retried", "b": "retried"}, 0) })
-	f.untilBlocked("INSERT")
-	f.NoError(f.store.WithTx(heavy).Set(f.ctx, "a", "heavy", 0))
-	f.NoError(heavy.Commit().Error)
-	f.NoError(await(f, victim))
-	f.holds("a", "retried")
+	f.until("the server finds a deadlock", func() bool {
+		f.NoError(f.store.SetMany(f.ctx, zeros("a", "b"), 0))
+		heavy := f.heavyHolder("b")
+		victim := inBackground(func() error { return f.peer.SetMany(f.ctx, map[string]any{"a": "retried", "b": "retried"}, 0) })
+		f.until("the victim holds a", func() bool {
+			return len(column[string](f.t, f.tables, "SELECT v FROM inkan_store WHERE k = 'inkan:a' FOR UPDATE SKIP LOCKED")) == 0
+		})
+		f.NoError(f.store.WithTx(heavy).Set(f.ctx, "a", "heavy", 0))
+		f.NoError(heavy.Commit().Error)
+		f.NoError(await(f, victim))
+		f.holds("a", "retried")
+		return f.site.second.tap.count("Error 1213") > 0
+	})
 }
 
 func cancelledWriteHasAnUnknownOutcome(f *fixture) {
