@@ -124,7 +124,7 @@ func TestConnectionsAreBoundedUnderAnyLoad(t *testing.T) {
 	onPools(t, append([]int{1}, usualPools...), func(f *fixture) {
 		f.set("page", large, 0)
 		check := f.watchConnections()
-		leases := f.renewing(marked(2*crowd))
+		leases := f.renewing(marked(2 * crowd))
 		f.untilRenewed(leases)
 		f.subscribe(f.store, "channel")
 		f.NoError(together(2, func(i int) error {

@@ -103,8 +103,8 @@ func (m *mockServer) exec(fragment string) *sqlmock.ExpectedExec {
 }
 
 // query expects a read that has not been prepared before, and gives it one value.
-func (m *mockServer) query(fragment string, value driver.Value) *sqlmock.ExpectedQuery {
-	return m.ExpectPrepare(fragment).ExpectQuery().WillReturnRows(mockRow(value))
+func (m *mockServer) query(fragment string, value driver.Value) {
+	m.ExpectPrepare(fragment).ExpectQuery().WillReturnRows(mockRow(value))
 }
 
 // begin expects the plugin to set a connection up for a transaction of its own.
