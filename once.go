@@ -24,7 +24,7 @@ func RememberPartial() LockOption { return func(o *lockOptions) { o.partial = tr
 //
 // The result is stored only if nobody has written, deleted or cleared the key
 // since the miss; otherwise it is just returned. A stored value that dest cannot
-// hold is a miss. Nothing of what dest held before is kept. A type that JSON would
+// hold, or that lacks one of its fields, is a miss. Nothing of what dest held before is kept. A type that JSON would
 // not keep whole is refused, unless [RememberPartial] is given.
 func (s *Store) Remember(ctx context.Context, key string, dest any, ttl time.Duration, compute func(context.Context) (any, error), opts ...LockOption) error {
 	_, err := s.once(ctx, "remember", key, ttl, opts, func(c run.Conn, o lockOptions, call once.Call) (result once.Result, err error) {
@@ -41,7 +41,13 @@ func (s *Store) Remember(ctx context.Context, key string, dest any, ttl time.Dur
 		if err != nil {
 			return result, err
 		}
-		decode := func(raw []byte) error { return codec.Replace(raw, dest) }
+		decode := func(raw []byte) error {
+			err := codec.Replace(raw, dest)
+			if err == nil && codec.Lacks(raw, dest) {
+				return errors.New("inkanstore: the value is of an earlier shape")
+			}
+			return err
+		}
 		return s.core.Once.Remember(ctx, c, call, decode, func(ctx context.Context) ([]byte, error) {
 			value, err := compute(ctx)
 			if err == nil {
@@ -50,7 +56,12 @@ func (s *Store) Remember(ctx context.Context, key string, dest any, ttl time.Dur
 			if err != nil {
 				return nil, err
 			}
-			return s.encode(c, value)
+			raw, err := s.encode(c, value)
+			// A value of another type than dest's must not pass for an earlier shape of it.
+			if filled := codec.Blank(dest); err == nil && codec.Decode(raw, filled) == nil && codec.Lacks(raw, filled) {
+				return s.encode(c, filled)
+			}
+			return raw, err
 		})
 	})
 	return err

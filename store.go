@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/codec"
@@ -102,7 +103,8 @@ func (s *Store) Update(ctx context.Context, key string, dest any, ttl time.Durat
 			return false, err
 		}
 		var before, after []byte
-		return true, s.core.KV.Update(ctx, c, key, func(entry engine.Entry) (_ *engine.Change, err error) {
+		var took time.Duration
+		err := s.core.KV.Update(ctx, c, key, func(entry engine.Entry) (_ *engine.Change, err error) {
 			var old []byte
 			if entry.Live() {
 				old = entry.Value
@@ -110,7 +112,9 @@ func (s *Store) Update(ctx context.Context, key string, dest any, ttl time.Durat
 			// A commit that is tried again must not run fn again.
 			if after == nil {
 				if before, err = old, codec.Replace(old, dest); err == nil {
+					began := time.Now()
 					err = fn(old != nil)
+					took = time.Since(began)
 				}
 				if err == nil {
 					after, err = s.encode(c, dest)
@@ -120,6 +124,10 @@ func (s *Store) Update(ctx context.Context, key string, dest any, ttl time.Durat
 			}
 			return &engine.Change{Key: key, Value: after, TTL: ttl, KeepTTL: old != nil}, err
 		})
+		if err != nil && after != nil && took >= 10*time.Second && !c.InTx() {
+			err = fmt.Errorf("inkanstore: Update's function took over ten seconds, so the key was let go: %w", err)
+		}
+		return true, err
 	})
 	return err
 }

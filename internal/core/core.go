@@ -91,7 +91,7 @@ func Open(db *gorm.DB, config Config, space keys.Space, tables [TableCount]*sche
 	c.KV = kv.New(c.Group, c.Engine.Store(tables[StoreTable].Name))
 	c.Feed = events.New(c.Group, c.Engine.Events(tables[EventsTable].Name), c.Tables[EventsTable], config.Poll, config.Retention)
 	c.Locks = locks.New(c.Group, c.Engine.Locks(tables[LocksTable].Name), c.Tables[LocksTable], config.Poll)
-	c.Once = &once.Manager{KV: c.KV, Locks: c.Locks}
+	c.Once = &once.Manager{KV: c.KV, Locks: c.Locks, Closed: c.Group.Context().Done()}
 	for i := 0; i < len(c.Tables) && !db.DryRun; i++ {
 		if _, err := c.Tables[i].Primary(db.Statement.Context, nil); err != nil {
 			c.Close()
@@ -105,6 +105,7 @@ func Open(db *gorm.DB, config Config, space keys.Space, tables [TableCount]*sche
 func (c *Core) Close() {
 	c.Locks.Close()
 	c.Group.Close()
+	c.Locks.Close() // again, for a lease that Remember has acquired meanwhile
 	c.Router.Close()
 }
 

@@ -16,6 +16,7 @@ type Request struct {
 	TTL         time.Duration
 	MaxHold     time.Duration // 0 for no limit
 	Renew       bool
+	UntilClose  bool // it is granted during Drain too
 	Description string
 	Metadata    []byte
 	// Needless, if set, is asked before each attempt of Wait. When it says that
@@ -35,7 +36,7 @@ func (m *Manager) Try(ctx context.Context, c run.Conn, req Request) (*Lease, err
 }
 
 func (m *Manager) acquire(ctx context.Context, c run.Conn, req Request, claimant int64, waits bool) (*Lease, error) {
-	if m.open.Err() != nil {
+	if m.accepting(req).Err() != nil {
 		return nil, fault.ErrClosed
 	}
 	bid := &engine.LockOp{
@@ -57,7 +58,7 @@ func (m *Manager) acquire(ctx context.Context, c run.Conn, req Request, claimant
 		return nil, fault.ErrLockTaken
 	}
 	lease := m.newLease(ctx, c, req, bid, sent)
-	if m.open.Err() != nil {
+	if m.accepting(req).Err() != nil {
 		_ = lease.Unlock(ctx) // it expires if this fails
 		return nil, fault.ErrClosed
 	}

@@ -25,7 +25,9 @@ const recordTimeout = 10 * time.Second
 type Manager struct {
 	KV    *kv.Store
 	Locks *locks.Manager
-	lines group.Lines[board]
+	// Closed is closed with the plugin.
+	Closed <-chan struct{}
+	lines  group.Lines[board]
 }
 
 // Call is what a caller asks for.
@@ -85,17 +87,21 @@ func (b *board) next(join bool) (_ *post, tickets int) {
 
 // share runs a statement, and posts the value that it returns, unless that is nil.
 func (b *board) share(statement func() ([]byte, error)) (shared bool, _ error) {
-	p, upTo := b.next(false)
+	_, upTo := b.next(false)
 	value, err := statement()
 	if err != nil || value == nil {
 		return false, err
 	}
-	b.mu.Lock()
-	b.post = nil
-	b.mu.Unlock()
-	p.value, p.upTo = value, upTo
-	close(p.made)
+	b.pin(value, upTo)
 	return true, nil
+}
+
+func (b *board) pin(value []byte, upTo int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.post.value, b.post.upTo = value, upTo
+	close(b.post.made)
+	b.post = nil
 }
 
 // task is a call that has missed.
@@ -167,7 +173,7 @@ func (m *Manager) awaitTurn(ctx context.Context, t task, line *group.Line[board]
 				return false, nil
 			}
 			p, _ = line.Value.next(false)
-		case <-m.Locks.Refusing():
+		case <-m.Closed:
 			return false, fault.ErrClosed
 		case <-ctx.Done():
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) {

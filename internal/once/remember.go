@@ -15,7 +15,8 @@ func (m *Manager) Remember(
 	ctx context.Context, c run.Conn, call Call, decode func([]byte) error, compute func(context.Context) ([]byte, error),
 ) (result Result, err error) {
 	key := Stored(call.Space, call.Key)
-	var unfit []byte // a live value that decode has refused
+	call.Lock.UntilClose = true // a holder that Shutdown waits for may need the value
+	var unfit []byte            // a live value that decode has refused
 	t := task{Call: call, kind: "remember", accept: func(value []byte) bool { return decode(value) == nil }}
 	t.look = func(ctx context.Context) (value []byte, err error) {
 		value, err = m.KV.Get(ctx, c, key)
@@ -42,6 +43,7 @@ func (m *Manager) Remember(
 			}
 		}
 		result.Ran = true
+		_, cameBefore := b.next(false)
 		value, err := compute(ctx)
 		if err == nil {
 			err = decode(value) // or it would fail everybody until it expired
@@ -54,12 +56,14 @@ func (m *Manager) Remember(
 			_, _ = m.KV.Write(ctx, c, fill) // if this fails, the sweep takes the claim after a day
 			return err
 		}
-		_, err = b.share(func() ([]byte, error) {
-			if stored, err := m.KV.Write(ctx, c, fill); !stored {
-				return nil, err // it may be stale, and so is for this caller alone
-			}
-			return value, nil
-		})
+		_, upTo := b.next(false)
+		stored, err := m.KV.Write(ctx, c, fill)
+		if !stored {
+			upTo = cameBefore // for later callers it may be stale
+		}
+		if err == nil {
+			b.pin(value, upTo)
+		}
 		return err
 	}
 	err = m.do(ctx, t, &result)

@@ -30,6 +30,7 @@ func Left(period, took time.Duration) time.Duration {
 // Run runs fn unless a successful run began within the period, which is call.TTL,
 // or ends while this call waits.
 func (m *Manager) Run(ctx context.Context, c run.Conn, call Call, fn func(context.Context) error) (result Result, err error) {
+	called := time.Now()
 	done, last := Records(call.Space, call.Key)
 	first, err := m.KV.Read(ctx, c, engine.GetMany, done, last)
 	if err != nil || first[0].Live() {
@@ -51,7 +52,9 @@ func (m *Manager) Run(ctx context.Context, c run.Conn, call Call, fn func(contex
 	}
 	t.work = func(ctx context.Context, b *board) error {
 		result.Ran = true
-		began := time.Now()
+		// The run began with the call, unless that had to wait long. Else a slow
+		// statement on the way here would cost a timer its next run.
+		began := time.Now().Add(-min(time.Since(called), call.TTL/10))
 		if err := fn(ctx); err != nil {
 			return err
 		}

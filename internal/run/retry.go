@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -70,7 +71,7 @@ func (c Conn) retry(ctx context.Context, try func() (resend bool, err error)) er
 		case fault.Busy, fault.TableBusy:
 			again = time.Since(began) < maxBusy
 		default:
-			lost := class == fault.Broken || errors.Is(err, driver.ErrBadConn)
+			lost := class == fault.Broken || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
 			again = lost && resend && attempt <= maxResends && ctx.Err() == nil && !c.pool.traits.OneConnection
 		}
 		if !again {

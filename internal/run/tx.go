@@ -50,9 +50,11 @@ func (c Conn) transact(ctx context.Context, s *session, fn func(context.Context,
 	committed := false
 	defer func() {
 		switch {
-		// In an embedded database this only fails if there was nothing to roll back.
-		case !kept() || (!committed && exec("ROLLBACK") != nil && !p.traits.Embedded):
+		// In an embedded database ROLLBACK only fails if there was nothing to roll back.
+		case !kept(), !committed && (p.steady(ctx).Err() != nil || exec("ROLLBACK") != nil) && !p.traits.Embedded:
 			p.discard(s)
+		case ctx.Err() != nil: // the driver may have closed the connection just after its last reply
+			p.closeSession(s)
 		default:
 			p.putBack(s)
 		}
