@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,6 +25,9 @@ func TestCheckersCatch(t *testing.T) {
 	}{
 		"a cached read":          {func(s *inkanstore.Store, _ *gorm.DB) load.Store { return &cachedGet{Store: s} }, []error{load.ErrKeys, history.ErrIllegal}},
 		"a lost write":           {func(s *inkanstore.Store, _ *gorm.DB) load.Store { return &lostSet{Store: s} }, []error{load.ErrKeys, history.ErrIllegal}},
+		"a replace that creates": {func(s *inkanstore.Store, _ *gorm.DB) load.Store { return eagerReplace{s} }, []error{load.ErrKeys, history.ErrIllegal}},
+		"a lost TTL":             {func(s *inkanstore.Store, _ *gorm.DB) load.Store { return idleExpire{s} }, []error{load.ErrKeys, history.ErrIllegal}},
+		"an update in two steps": {func(s *inkanstore.Store, _ *gorm.DB) load.Store { return splitUpdate{s} }, []error{load.ErrKeys, history.ErrIllegal}},
 		"a repeated increment":   {func(s *inkanstore.Store, _ *gorm.DB) load.Store { return &repeatedIncrement{Store: s} }, []error{load.ErrCounts}},
 		"a stolen lock":          {func(s *inkanstore.Store, _ *gorm.DB) load.Store { return stolenLock{s} }, []error{load.ErrLeases, history.ErrIllegal}},
 		"an unguarded journal":   {func(s *inkanstore.Store, db *gorm.DB) load.Store { return earlyUnlock{s, db} }, []error{load.ErrJournal}},
@@ -80,6 +84,37 @@ func (s *lostSet) Set(ctx context.Context, key string, value any, ttl time.Durat
 		return nil
 	}
 	return s.Store.Set(ctx, key, value, ttl)
+}
+
+// eagerReplace writes a key that it reports as missing.
+type eagerReplace struct{ *inkanstore.Store }
+
+func (s eagerReplace) Replace(ctx context.Context, key string, value any, ttl time.Duration) (bool, error) {
+	replaced, err := s.Store.Replace(ctx, key, value, ttl)
+	if err == nil && !replaced {
+		_, err = s.Add(ctx, key, value, ttl)
+	}
+	return replaced, err
+}
+
+// idleExpire only looks for the key.
+type idleExpire struct{ *inkanstore.Store }
+
+func (s idleExpire) Expire(ctx context.Context, key string, _ time.Duration) (bool, error) {
+	return s.Get(ctx, key, nil)
+}
+
+// splitUpdate does not hold the key between its read and its write.
+type splitUpdate struct{ *inkanstore.Store }
+
+func (s splitUpdate) Update(ctx context.Context, key string, dest any, ttl time.Duration, fn func(bool) error) error {
+	found, err := s.Get(ctx, key, dest)
+	if err = errors.Join(err, fn(found)); err != nil {
+		return err
+	}
+	time.Sleep(load.Deadline / 5) // for another write to come between
+	var stored int64
+	return s.Store.Update(ctx, key, &stored, ttl, func(bool) error { stored = *dest.(*int64); return nil })
 }
 
 // repeatedIncrement retries as if a reply had been lost.

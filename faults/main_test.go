@@ -21,7 +21,11 @@ import (
 var seed uint64
 
 func TestMain(m *testing.M) {
-	testproc.Dispatch(map[string]testproc.Role{"holder": holder})
+	// The driver would report each broken connection.
+	if err := mysql.SetLogger(&mysql.NopLogger{}); err != nil {
+		log.Fatal(err)
+	}
+	testproc.Dispatch(map[string]testproc.Role{"holder": holder, "batcher": batcher})
 	text := cmp.Or(os.Getenv("INKAN_FAULTS_SEED"), "1")
 	var err error
 	// To rapid, 0 means a random seed.
@@ -29,10 +33,7 @@ func TestMain(m *testing.M) {
 		log.Fatalf("INKAN_FAULTS_SEED is %q, and must be a whole number above 0", text)
 	}
 	fmt.Println("INKAN_FAULTS_SEED=" + text)
-	for _, err := range []error{
-		flag.Set("rapid.seed", text), flag.Set("rapid.nofailfile", "true"),
-		mysql.SetLogger(&mysql.NopLogger{}), // it would report each broken connection
-	} {
+	for _, err := range []error{flag.Set("rapid.seed", text), flag.Set("rapid.nofailfile", "true")} {
 		if err != nil {
 			log.Fatal(err)
 		}

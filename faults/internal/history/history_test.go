@@ -24,22 +24,28 @@ func judge[S comparable](t *testing.T, want error, histories map[string][]timed[
 
 func TestKeys(t *testing.T) {
 	one, two := Value{true, 1}, Value{true, 2}
-	judge(t, nil, map[string][]timed[Value]{
-		"a read overlaps a write":       {{Set{1}, 1, 4}, {Get{}, 2, 3}},
-		"an unknown write lands late":   {{Set{1}, 1, Never}, {Get{}, 2, 3}, {Get{one}, 4, 5}},
+	judge(t, nil, map[string][]timed[Key]{
+		"a read overlaps a write":       {{Set{N: 1}, 1, 4}, {Get{}, 2, 3}},
+		"an unknown write lands late":   {{Set{N: 1}, 1, Never}, {Get{}, 2, 3}, {Get{one}, 4, 5}},
 		"an unknown write never lands":  {{Increment{By: 1, Unknown: true}, 1, Never}, {Get{}, 2, 3}},
-		"an unknown add finds a value":  {{Set{1}, 1, 2}, {Add{N: 2, Unknown: true}, 3, Never}, {Get{one}, 4, 5}},
-		"an unknown take gets the last": {{Set{1}, 1, 2}, {Take{Unknown: true}, 3, Never}, {Get{}, 4, 5}},
+		"an unknown add finds a value":  {{Set{N: 1}, 1, 2}, {Add{Set: Set{N: 2}, Unknown: true}, 3, Never}, {Get{one}, 4, 5}},
+		"a count keeps its TTL":         {{Set{1, 2}, 1, 2}, {Increment{By: 1, Sum: 2, Hours: 3}, 3, 4}, {TTL{true, 2}, 5, 6}},
+		"an expire keeps the value":     {{Set{1, 2}, 1, 2}, {Expire{Hours: 3, Found: true}, 3, 4}, {TTL{true, 3}, 5, 6}, {Get{one}, 5, 6}},
+		"an unknown take gets the last": {{Set{N: 1}, 1, 2}, {Take{Unknown: true}, 3, Never}, {Get{}, 4, 5}},
 	})
-	judge(t, ErrIllegal, map[string][]timed[Value]{
-		"a write is lost":            {{Set{1}, 1, 2}, {Get{}, 3, 4}},
-		"a deleted key comes back":   {{Set{1}, 1, 2}, {Delete{}, 3, 4}, {Get{one}, 5, 6}},
-		"two adds win":               {{Add{N: 1, Added: true}, 1, 2}, {Add{N: 2, Added: true}, 1, 2}},
-		"no add wins":                {{Add{N: 1}, 1, 2}},
-		"two takes win":              {{Set{1}, 1, 2}, {Take{Got: one}, 3, 4}, {Take{Got: one}, 3, 4}},
-		"two increments share a sum": {{Increment{By: 1, Sum: 1}, 1, 2}, {Increment{By: 1, Sum: 1}, 1, 2}},
-		"an unknown counts twice":    {{Increment{By: 1, Unknown: true}, 1, Never}, {Get{two}, 2, 3}},
-		"an unknown write is undone": {{Set{1}, 1, Never}, {Get{one}, 2, 3}, {Get{}, 4, 5}},
+	judge(t, ErrIllegal, map[string][]timed[Key]{
+		"a write is lost":               {{Set{N: 1}, 1, 2}, {Get{}, 3, 4}},
+		"a deleted key comes back":      {{Set{N: 1}, 1, 2}, {Delete{}, 3, 4}, {Get{one}, 5, 6}},
+		"two adds win":                  {{Add{Set: Set{N: 1}, Added: true}, 1, 2}, {Add{Set: Set{N: 2}, Added: true}, 1, 2}},
+		"no add wins":                   {{Add{Set: Set{N: 1}}, 1, 2}},
+		"a replace creates":             {{Replace{Set: Set{N: 1}, Replaced: true}, 1, 2}},
+		"a refused replace shows":       {{Replace{Set: Set{N: 1}}, 1, 2}, {Get{one}, 3, 4}},
+		"an expire is lost":             {{Set{1, 2}, 1, 2}, {Expire{Hours: 3, Found: true}, 3, 4}, {TTL{true, 2}, 5, 6}},
+		"an expire finds a deleted key": {{Set{1, 2}, 1, 2}, {Delete{}, 3, 4}, {Expire{Found: true}, 5, 6}},
+		"two takes win":                 {{Set{N: 1}, 1, 2}, {Take{Got: one}, 3, 4}, {Take{Got: one}, 3, 4}},
+		"two increments share a sum":    {{Increment{By: 1, Sum: 1}, 1, 2}, {Increment{By: 1, Sum: 1}, 1, 2}},
+		"an unknown counts twice":       {{Increment{By: 1, Unknown: true}, 1, Never}, {Get{two}, 2, 3}},
+		"an unknown write is undone":    {{Set{N: 1}, 1, Never}, {Get{one}, 2, 3}, {Get{}, 4, 5}},
 	})
 }
 

@@ -8,14 +8,17 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
+
+	"github.com/inkanstore/inkanstore"
 )
 
 // digits is how many increments share a key.
 const digits = 30
 
-// counts is crowds that increment one key, which the plugin sums into one
-// statement. Each call adds a power of four of its own, so that the digits of a
+// counts is crowds that increment one key, which the plugin sums in one
+// commit. Each call adds a power of four of its own, so that the digits of a
 // count say how often each call was applied.
 type counts struct {
 	mu    sync.Mutex
@@ -34,7 +37,7 @@ func (c *count) timesIn(sum int64) int { return int(sum >> (2 * c.digit) & 3) }
 func (cs *counts) turn(app *App, _ *rand.Rand) {
 	together(func(int) {
 		c := cs.next()
-		c.outcome = outcomeOf(app.call(opHotKey, func(ctx context.Context) (err error) {
+		c.outcome = outcomeOf(app.callOn(stored(c.key), opHotKey, func(ctx context.Context) (err error) {
 			c.sum, err = app.Store.Increment(ctx, c.key, 1<<(2*c.digit), 0)
 			return err
 		}))
@@ -54,7 +57,8 @@ func (cs *counts) check(t testing.TB, db *gorm.DB) error {
 	for i := 0; i < len(cs.calls); i += digits {
 		keys = append(keys, cs.calls[i].key)
 	}
-	totals := readAll(t, db, keys)
+	var totals map[string]int64
+	require.NoError(t, inkanstore.From(db).GetMany(t.Context(), keys, &totals))
 	for i, c := range cs.calls {
 		if n := c.timesIn(totals[c.key]); !c.outcome.allows(n) {
 			return fmt.Errorf("%s: an increment that was %s counted %d times", c.key, c.outcome, n)

@@ -29,7 +29,7 @@ type Entry struct {
 func NextEntry(tx *gorm.DB, id int64) (Entry, error) {
 	entry := Entry{ID: id}
 	err := tx.Raw("SELECT (SELECT COALESCE(MAX(position), 0) + 1 FROM entries), COALESCE((SELECT token FROM inkan_locks WHERE lock_name = ?), 0)",
-		"inkan:"+JournalLock).Row().Scan(&entry.Position, &entry.Token)
+		stored(JournalLock)).Row().Scan(&entry.Position, &entry.Token)
 	return entry, err
 }
 

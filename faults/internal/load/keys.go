@@ -2,14 +2,18 @@ package load
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
 
+	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/faults/internal/history"
 )
 
@@ -18,9 +22,15 @@ import (
 // new one at these limits.
 const maxOpen, maxCalls = 8, 100
 
-// keys is the six basic calls, racing on a few keys at a time.
+// keyWrites is the calls for one key that can share a commit.
+var keyWrites = []op{opSet, opAdd, opReplace, opExpire, opTake, opIncrement, opDelete}
+
+// keyOps is the calls that the keys' history has.
+var keyOps = append([]op{opGet, opTTL, opUpdate}, keyWrites...)
+
+// keys is a blend of calls, racing on a few keys at a time.
 type keys struct {
-	history history.History[history.Value]
+	history history.History[history.Key]
 	values  atomic.Int64
 
 	mu    sync.Mutex // guards all below, and each key's counts
@@ -34,19 +44,25 @@ type key struct {
 }
 
 func (k *keys) turn(app *App, random *rand.Rand) {
-	kind := []op{opGet, opSet, opAdd, opTake, opIncrement, opDelete}[random.IntN(6)]
-	var slots [crowd]int
-	for i := range slots {
-		slots[i] = random.IntN(len(k.slots))
+	// A turn has only a few kinds, so that rarer batches form too, such as one of deletes alone.
+	kinds := random.Perm(len(keyOps))[:1+random.IntN(len(keyOps))]
+	var plans [crowd]struct {
+		kind        op
+		slot, hours int
+	}
+	for i := range plans {
+		plans[i].kind, plans[i].slot, plans[i].hours = keyOps[kinds[i%len(kinds)]], random.IntN(len(k.slots)), random.IntN(4)
 	}
 	together(func(i int) {
-		key := k.pick(slots[i])
-		var call history.Call[history.Value]
+		kind, key := plans[i].kind, k.pick(plans[i].slot)
+		var call history.Call[history.Key]
 		began := history.Now()
+		trace := app.queries.follow(kind, stored(key.name))
 		err := app.call(kind, func(ctx context.Context) (err error) {
-			call, err = k.do(ctx, app.Store, kind, key.name)
+			call, err = k.do(ctx, app.Store, kind, key.name, plans[i].hours)
 			return err
 		})
+		trace.end(err == nil && call != history.Take{}) // which only reads if it finds nothing
 		// A call that failed is left out, so its write must never show.
 		switch outcomeOf(err) {
 		case unknown:
@@ -75,38 +91,52 @@ func (k *keys) pick(slot int) *key {
 	return key
 }
 
-func (k *keys) do(ctx context.Context, s Store, kind op, key string) (_ history.Call[history.Value], err error) {
+func (k *keys) do(ctx context.Context, s Store, kind op, key string, hours int) (_ history.Call[history.Key], err error) {
 	// Each call's number is its own, and no sum of increments is another's value.
 	by := k.values.Add(1)
-	n := by << 32
+	set, ttl := history.Set{N: by << 32, Hours: hours}, time.Duration(hours)*time.Hour
 	var got history.Value
 	switch kind {
 	case opGet:
 		got.Found, err = s.Get(ctx, key, &got.N)
 		return history.Get{Got: got}, err
+	case opTTL:
+		left, found, err := s.TTL(ctx, key)
+		return history.TTL{Found: found, Hours: int(math.Round(left.Hours()))}, err
 	case opSet:
-		return history.Set{N: n}, s.Set(ctx, key, n, 0)
+		return set, s.Set(ctx, key, set.N, ttl)
 	case opAdd:
-		added, err := s.Add(ctx, key, n, 0)
-		return history.Add{N: n, Added: added, Unknown: err != nil}, err
+		added, err := s.Add(ctx, key, set.N, ttl)
+		return history.Add{Set: set, Added: added, Unknown: err != nil}, err
+	case opReplace:
+		replaced, err := s.Replace(ctx, key, set.N, ttl)
+		return history.Replace{Set: set, Replaced: replaced, Unknown: err != nil}, err
+	case opExpire:
+		found, err := s.Expire(ctx, key, ttl)
+		return history.Expire{Hours: hours, Found: found, Unknown: err != nil}, err
 	case opTake:
 		got.Found, err = s.Take(ctx, key, &got.N)
 		return history.Take{Got: got, Unknown: err != nil}, err
 	case opIncrement:
-		sum, err := s.Increment(ctx, key, by, 0)
-		return history.Increment{By: by, Sum: sum, Unknown: err != nil}, err
+		sum, err := s.Increment(ctx, key, by, ttl)
+		return history.Increment{By: by, Sum: sum, Hours: hours, Unknown: err != nil}, err
+	case opUpdate:
+		err := s.Update(ctx, key, &got.N, ttl, func(bool) error { got.N += by; return nil })
+		return history.Increment{By: by, Sum: got.N, Hours: hours, Unknown: err != nil}, err
 	default:
 		return history.Delete{}, s.Delete(ctx, key)
 	}
 }
 
-// check ends each key's history with a read, so that a lost write shows.
+// check ends each key's history with a read of its value and its TTL, so that a lost write shows.
 func (k *keys) check(t testing.TB, db *gorm.DB) error {
-	began := history.Now()
-	values := readAll(t, db, k.names)
 	for _, name := range k.names {
-		n, found := values[name]
-		k.history.Add(name, history.Get{Got: history.Value{Found: found, N: n}}, began, history.Now())
+		for _, kind := range []op{opGet, opTTL} {
+			began := history.Now()
+			call, err := k.do(t.Context(), inkanstore.From(db), kind, name, 0)
+			require.NoError(t, err)
+			k.history.Add(name, call, began, history.Now())
+		}
 	}
 	return k.history.Check()
 }

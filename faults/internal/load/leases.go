@@ -23,14 +23,22 @@ type leases struct {
 // raced is how many names are raced for.
 const raced = 4 * crowd
 
-// grab tries a crowd of names at once, and frees them at once.
+// grab tries a crowd of names at once, and frees them at once. Half of the
+// callers try another just then, so that locking and unlocking meet.
 func (ls *leases) grab(app *App, random *rand.Rand) {
 	names := random.Perm(raced)
 	var unlocks [crowd]func()
+	try := func(i int) (unlock func()) {
+		_, unlock = ls.acquire(app, opLock, "lock "+strconv.Itoa(names[i]), app.Store.Lock)
+		return unlock
+	}
+	together(func(i int) { unlocks[i] = try(i) })
 	together(func(i int) {
-		_, unlocks[i] = ls.acquire(app, opLock, "lock "+strconv.Itoa(names[i]), app.Store.Lock)
+		if i%2 == 0 {
+			defer try(crowd + i)()
+		}
+		unlocks[i]()
 	})
-	together(func(i int) { unlocks[i]() })
 }
 
 // hold keeps a lease for a moment, or, if its app is in trouble, for as long as
@@ -51,7 +59,7 @@ type lockFunc func(context.Context, string, ...inkanstore.LockOption) (*inkansto
 // acquire records an attempt, and returns the function that records its end.
 func (ls *leases) acquire(app *App, kind op, name string, lock lockFunc, opts ...inkanstore.LockOption) (lease *inkanstore.Lease, unlock func()) {
 	began := history.Now()
-	err := app.call(kind, func(ctx context.Context) (err error) {
+	err := app.callOn(stored(name), kind, func(ctx context.Context) (err error) {
 		lease, err = lock(ctx, name, append(opts, inkanstore.LockTTL(TTL))...)
 		return err
 	})
@@ -70,7 +78,7 @@ func (ls *leases) acquire(app *App, kind op, name string, lock lockFunc, opts ..
 	go func() { alive <- LastAlive(lease.Context(), began) }()
 	return lease, func() {
 		ended := history.Never
-		if app.call(opUnlock, lease.Unlock) == nil {
+		if app.callOn(stored(name), opUnlock, lease.Unlock) == nil {
 			ended = history.Now()
 		}
 		ls.Add(name, history.Ended{Token: lease.Token()}, <-alive, ended)

@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/faults/internal/local"
@@ -26,7 +28,7 @@ const (
 	TTL = time.Second
 	// PoolSize is the most connections of an app.
 	PoolSize = 16
-	// crowd is how many callers make one kind of call at once: enough to form batches.
+	// crowd is how many callers call at once: enough to form batches.
 	crowd = 16
 	// rest is the pause between a worker's turns.
 	rest = 30 * time.Millisecond
@@ -48,6 +50,10 @@ type Store interface {
 	Get(ctx context.Context, key string, dest any) (bool, error)
 	Set(ctx context.Context, key string, value any, ttl time.Duration) error
 	Add(ctx context.Context, key string, value any, ttl time.Duration) (bool, error)
+	Replace(ctx context.Context, key string, value any, ttl time.Duration) (bool, error)
+	TTL(ctx context.Context, key string) (time.Duration, bool, error)
+	Expire(ctx context.Context, key string, ttl time.Duration) (bool, error)
+	Update(ctx context.Context, key string, dest any, ttl time.Duration, fn func(found bool) error) error
 	Take(ctx context.Context, key string, dest any) (bool, error)
 	Increment(ctx context.Context, key string, by int64, ttl time.Duration) (int64, error)
 	Delete(ctx context.Context, keys ...string) error
@@ -64,14 +70,44 @@ type App struct {
 	Plugin *inkanstore.Plugin
 	Store  Store
 	meter
+	queries *queryLog
 }
+
+// Connect opens an app whose statements pass through wire.
+func Connect(dsn string, wire *testdb.Wire, opts ...inkanstore.Option) (app *App, err error) {
+	app = &App{Plugin: inkanstore.New(opts...)}
+	if app.Pool, err = wire.Open("mysql", dsn); err != nil {
+		return nil, err
+	}
+	app.Pool.SetMaxOpenConns(PoolSize)
+	app.Pool.SetMaxIdleConns(PoolSize)
+	if app.DB, err = gorm.Open(mysql.New(mysql.Config{Conn: app.Pool}), &gorm.Config{Logger: logger.Discard}); err == nil {
+		err = app.DB.Use(app.Plugin)
+	}
+	if err != nil {
+		return nil, errors.Join(err, app.Pool.Close())
+	}
+	app.Store = inkanstore.From(app.DB)
+	return app, nil
+}
+
+// callOn is call for one that the query log can find by its subject.
+func (a *App) callOn(subject string, kind op, fn func(context.Context) error) error {
+	trace := a.queries.follow(kind, subject)
+	err := a.call(kind, fn)
+	trace.end(err == nil)
+	return err
+}
+
+// stored is a key or a lock's name as the tables have it.
+func stored(name string) string { return "inkan:" + name }
 
 // Load is the apps, their workers, and what those have seen.
 type Load struct {
 	Apps []*App
 
 	t        testing.TB
-	queries  queryLog
+	batches  batches
 	keys     keys
 	counts   counts
 	leases   leases
@@ -88,14 +124,16 @@ func New(t testing.TB, dsns ...string) *Load {
 	t.Helper()
 	l := &Load{t: t}
 	for _, dsn := range dsns {
+		queries := newQueryLog(&l.batches)
 		// Lock rows are swept all the time, and messages outlast any fault.
-		db, plugin := testdb.Open(t, dsn, inkanstore.WithSweepInterval(300*time.Millisecond), inkanstore.WithRetention(time.Hour))
-		pool, err := db.DB()
+		app, err := Connect(dsn, &testdb.Wire{Before: queries.before, After: queries.after},
+			inkanstore.WithSweepInterval(300*time.Millisecond), inkanstore.WithRetention(time.Hour))
 		require.NoError(t, err)
-		pool.SetMaxOpenConns(PoolSize)
-		pool.SetMaxIdleConns(PoolSize)
-		app := &App{DB: db.Session(&gorm.Session{Logger: &l.queries}), Pool: pool, Plugin: plugin}
-		app.Store = inkanstore.From(app.DB)
+		t.Cleanup(func() {
+			require.NoError(t, app.Plugin.Close())
+			_ = app.Pool.Close() // it fails if the test broke an idle connection
+		})
+		app.queries = queries
 		l.messages.subscribe(t, app)
 		l.Apps = append(l.Apps, app)
 	}
@@ -187,11 +225,4 @@ func (l *Load) Check() error {
 	}
 	l.t.Log(l.summary())
 	return errors.Join(broken...)
-}
-
-// readAll returns the values of those keys that are there.
-func readAll(t testing.TB, db *gorm.DB, keys []string) (values map[string]int64) {
-	t.Helper()
-	require.NoError(t, inkanstore.From(db).GetMany(t.Context(), keys, &values))
-	return values
 }

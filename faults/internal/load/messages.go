@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -67,7 +68,7 @@ func (ms *messages) subscribe(t testing.TB, app *App) {
 func (ms *messages) turn(app *App, _ *rand.Rand) {
 	together(func(seat int) {
 		ms.send(publisher{app, seat}, func(id int64) error {
-			return app.call(opPublish, func(ctx context.Context) error { return app.Store.Publish(ctx, channel, id) })
+			return app.callOn(strconv.FormatInt(id, 10), opPublish, func(ctx context.Context) error { return app.Store.Publish(ctx, channel, id) })
 		})
 	})
 }

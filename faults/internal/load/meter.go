@@ -24,8 +24,12 @@ type op string
 
 const (
 	opGet       op = "get"
+	opTTL       op = "ttl"
 	opSet       op = "set"
 	opAdd       op = "add"
+	opReplace   op = "replace"
+	opExpire    op = "expire"
+	opUpdate    op = "update"
 	opTake      op = "take"
 	opIncrement op = "increment"
 	opDelete    op = "delete"
@@ -38,12 +42,7 @@ const (
 	opGuarded   op = "guarded transaction"
 )
 
-var ops = []op{
-	opGet, opSet, opAdd, opTake, opIncrement, opDelete, opHotKey, opPublish, opLock, opWaitLock, opExtend, opUnlock, opGuarded,
-}
-
-// opKey finds the op in a call's context.
-type opKey struct{}
+var ops = append([]op{opHotKey, opPublish, opLock, opWaitLock, opExtend, opUnlock, opGuarded}, keyOps...)
 
 // outcome is what a call's error promises about its write.
 type outcome string
@@ -76,7 +75,7 @@ type meter struct {
 }
 
 func (m *meter) call(kind op, fn func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.WithValue(context.Background(), opKey{}, kind), Deadline)
+	ctx, cancel := context.WithTimeout(context.Background(), Deadline)
 	defer cancel()
 	began := time.Now()
 	err := fn(ctx)
@@ -149,5 +148,6 @@ func (l *Load) summary() string {
 			calls[outcomeOf(err)]++
 		}
 	}
-	return fmt.Sprintf("calls: %v; batches: %v", calls, l.queries.snapshot().batches)
+	_, batches := l.batches.wanted()
+	return fmt.Sprintf("calls: %v%s", calls, batches)
 }

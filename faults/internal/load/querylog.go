@@ -2,71 +2,128 @@ package load
 
 import (
 	"context"
-	"fmt"
-	"maps"
+	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"gorm.io/gorm/logger"
-
-	"github.com/inkanstore/inkanstore/faults/internal/local"
+	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
-// queryLog is a GORM logger that counts the statements of each op. Every call
-// of the load is for one key, so a statement with a list serves several calls.
+// queryLog watches one app at its driver, and finds the commit or the read that
+// served a call. To succeed, a call needs a statement that has its subject, such
+// as its key, for an argument. So if there was only one candidate while it ran,
+// that was it. Where there were more, the log concludes nothing.
 type queryLog struct {
-	mu sync.Mutex
-	statementCounts
+	batches *batches
+
+	mu     sync.Mutex          // guards all below, and each trace, statement and stretch
+	open   map[string][]*trace // by subject
+	latest map[int64]*stretch  // by connection
 }
 
-type statementCounts struct{ all, batches map[op]int }
+// stretch is a connection's statements between two that have no arguments. If
+// the second is a COMMIT, they were one transaction.
+type stretch struct {
+	batch
+	committed bool
+}
 
-func (q *queryLog) LogMode(logger.LogLevel) logger.Interface { return q }
-func (*queryLog) Info(context.Context, string, ...any)       {}
-func (*queryLog) Warn(context.Context, string, ...any)       {}
-func (*queryLog) Error(context.Context, string, ...any)      {}
+type statement struct {
+	batch
+	reads bool
+	in    *stretch
+}
 
-func (q *queryLog) Trace(ctx context.Context, _ time.Time, statement func() (string, int64), err error) {
-	kind, ok := ctx.Value(opKey{}).(op)
-	if !ok || err != nil {
+// trace is a call, and the statements that named its subject meanwhile.
+type trace struct {
+	call
+	log        *queryLog
+	statements []*statement
+}
+
+func newQueryLog(b *batches) *queryLog {
+	return &queryLog{batches: b, open: map[string][]*trace{}, latest: map[int64]*stretch{}}
+}
+
+// Texts returns a statement's arguments that are text.
+func Texts(st testdb.Statement) (texts []string) {
+	for _, arg := range st.Args {
+		switch arg := arg.(type) {
+		case string:
+			texts = append(texts, arg)
+		case []byte:
+			texts = append(texts, string(arg))
+		}
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts)
+}
+
+func (q *queryLog) before(_ context.Context, st testdb.Statement) error {
+	texts := Texts(st)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.latest[st.Conn] == nil {
+		q.latest[st.Conn] = new(stretch)
+	}
+	sent := &statement{reads: strings.HasPrefix(st.SQL, "SELECT"), in: q.latest[st.Conn]}
+	for _, text := range texts {
+		for _, t := range q.open[text] {
+			t.statements = append(t.statements, sent)
+		}
+	}
+	return nil
+}
+
+func (q *queryLog) after(_ context.Context, st testdb.Statement) {
+	if len(st.Args) > 0 {
 		return
 	}
-	query, _ := statement()
-	if kind != opGet && strings.HasPrefix(query, "SELECT") {
-		return // a read on the way to a write
-	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.all == nil {
-		q.all, q.batches = map[op]int{}, map[op]int{}
+	q.latest[st.Conn].committed = st.SQL == "COMMIT" && st.Err == nil
+	delete(q.latest, st.Conn)
+}
+
+// follow is for a call that is about to begin. The trace's end must follow.
+func (q *queryLog) follow(kind op, subject string) *trace {
+	t := &trace{call: call{kind, subject}, log: q}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.open[subject] = append(q.open[subject], t)
+	return t
+}
+
+// end is for a call that has returned.
+func (t *trace) end(served bool) {
+	q := t.log
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.open[t.subject] = slices.DeleteFunc(q.open[t.subject], func(other *trace) bool { return other == t }); len(q.open[t.subject]) == 0 {
+		delete(q.open, t.subject)
 	}
-	if q.all[kind]++; strings.Contains(query, "IN (?, ?") || strings.Contains(query, "), (?") {
-		q.batches[kind]++
+	if b := t.only(); served && b != nil {
+		q.batches.join(b, t.call)
 	}
 }
 
-func (q *queryLog) snapshot() statementCounts {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return statementCounts{maps.Clone(q.all), maps.Clone(q.batches)}
-}
-
-// AwaitBatches returns once the query log shows that the load is on the tuned
-// paths: each call that can be batched has been, and so have the increments of one key.
-func (l *Load) AwaitBatches() {
-	l.t.Helper()
-	local.Await(l.t, "batches", func() error {
-		calls := l.successes(opHotKey) // first, so that the log has all of their statements
-		counts := l.queries.snapshot()
-		for _, kind := range []op{opGet, opSet, opAdd, opTake, opIncrement, opDelete, opPublish, opLock, opUnlock} {
-			if counts.batches[kind] == 0 {
-				return fmt.Errorf("none of the %d statements of %s served several calls", counts.all[kind], kind)
-			}
+// only returns the one batch that can have served the call, or nil.
+func (t *trace) only() (only *batch) {
+	reads := t.kind == opGet || t.kind == opTTL
+	for _, st := range t.statements {
+		var candidate *batch
+		switch {
+		case st.in.committed && !reads:
+			candidate = &st.in.batch
+		case !st.in.committed && st.reads == reads:
+			candidate = &st.batch
+		default:
+			continue
 		}
-		if counts.all[opHotKey] >= calls {
-			return fmt.Errorf("%d increments of one key took %d statements", calls, counts.all[opHotKey])
+		if only != nil && only != candidate {
+			return nil
 		}
-		return nil
-	})
+		only = candidate
+	}
+	return only
 }
