@@ -27,7 +27,7 @@ func TestGroupReplication(t *testing.T) {
 			old.Kill()
 			next := cluster.Primary(t)
 			r.eachLink(func(l *link.Link) { l.Point(next.Address) })
-			awaitError(t, r.Apps, isCutOffWrite)
+			awaitError(t, r.Apps, isBrokenLink)
 			r.AwaitTurns()
 		})
 		// Once the load has stopped: on a small machine it would never catch up.

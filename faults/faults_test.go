@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -99,11 +100,10 @@ func TestServerFaults(t *testing.T) {
 
 	t.Run("killed connections", func(t *testing.T) {
 		underLoad(t, server.Database(t), func(r rig) {
-			for range 8 {
+			cutOffAWrite(t, r.Apps, 8, func() {
 				killConnections(t, server)
 				time.Sleep(load.TTL / 3)
-			}
-			awaitError(t, r.Apps, isCutOffWrite)
+			})
 		})
 	})
 
@@ -118,13 +118,13 @@ func TestServerFaults(t *testing.T) {
 
 	t.Run("kill -9 and restart", func(t *testing.T) {
 		underLoad(t, server.Database(t), func(r rig) {
-			for range 2 {
+			cutOffAWrite(t, r.Apps, 2, func() {
 				server.Kill()
 				r.AwaitTurns()
 				server.Restart(t)
 				r.AwaitHealthy()
-			}
-			awaitError(t, r.Apps, isCutOffWrite)
+			})
+			awaitError(t, r.Apps, isBrokenLink)
 		})
 	})
 }
@@ -172,6 +172,26 @@ func isSlowness(err error) bool {
 
 func isCutOffWrite(err error) bool {
 	return errors.Is(err, inkanstore.ErrOutcomeUnknown) && !isSlowness(err)
+}
+
+func isBrokenLink(err error) bool {
+	return errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn)
+}
+
+// cutOffAWrite strikes that many times, and then until some write's outcome is
+// unknown. For a batch that takes a strike during its COMMIT.
+func cutOffAWrite(t *testing.T, apps []*load.App, times int, strike func()) {
+	t.Helper()
+	for range times - 1 {
+		strike()
+	}
+	local.Await(t, "a write to be cut off", func() error {
+		strike()
+		if !slices.ContainsFunc(apps, func(app *load.App) bool { return slices.ContainsFunc(app.Errors(), isCutOffWrite) }) {
+			return errors.New("every call knew its outcome")
+		}
+		return nil
+	})
 }
 
 // awaitError shows that a fault has struck: each app got an error that comes of it.
