@@ -16,7 +16,6 @@ import (
 
 	"github.com/inkanstore/inkanstore/internal/testdb"
 	"github.com/inkanstore/inkanstore/sessions"
-	"github.com/inkanstore/inkanstore/sessions/internal/record"
 )
 
 var page = &url.URL{Scheme: "https", Host: "example.com", Path: "/shop/cart"}
@@ -81,8 +80,16 @@ func TestARequestFromBeforeALoginDoesNotUndoIt(t *testing.T) {
 			if past != "no cookie" {
 				for _, v := range []*visit{slowHandler, arrive(t, store, slowRequest, name)} {
 					v.Values["seen"] = true
-					require.ErrorIs(t, v.Save(v.r, v.w), sessions.ErrLoggedOut, past)
-					assert.Empty(t, v.w.Header(), past)
+					if !v.IsNew {
+						require.ErrorIs(t, v.Save(v.r, v.w), sessions.ErrLoggedOut, past)
+						assert.Empty(t, v.w.Header(), past)
+						continue
+					}
+					v.save()
+					assert.Len(t, v.w.Result().Cookies(), 1, past)
+					assert.Equal(t, "session.interim", v.cookie().Name, past)
+					b.receive(v)
+					assert.Equal(t, "alice", b.open().user(), past)
 				}
 				v := arrive(t, store, slowLogout, name)
 				v.logout()
@@ -94,21 +101,6 @@ func TestARequestFromBeforeALoginDoesNotUndoIt(t *testing.T) {
 			b.do((*visit).logout)
 			assert.Empty(t, b.jar.Cookies(page), past)
 		}
-	})
-}
-
-func TestABrowserThatMissedTheLoginsReplyIsNotLockedOut(t *testing.T) {
-	each(t, func(t *testing.T, dsn string, store *sessions.Store) {
-		b := newBrowser(t, store)
-		b.save()
-		b.open().login("alice")
-		db, _ := testdb.Open(t, dsn)
-		left, marked, err := raw(db).TTL(t.Context(), record.ReplacedKey(name, b.jar.Cookies(page)[0].Value))
-		require.NoError(t, err)
-		require.True(t, marked)
-		assert.LessOrEqual(t, left, time.Minute)
-		b.login("alice")
-		assert.Equal(t, "alice", b.open().user())
 	})
 }
 
@@ -238,6 +230,8 @@ func TestACookieStaysPrivateBehindMiddleware(t *testing.T) {
 		assert.NoError(t, err)
 		assert.NoError(t, session.Save(r, w))
 		w.Header().Set("Cache-Control", "public, max-age=60")
+		w.Header().Set("CDN-Cache-Control", "max-age=60")
+		w.Header().Set("Vary", "Origin")
 	})
 	for _, http2 := range []bool{false, true} {
 		server := httptest.NewUnstartedServer(http.TimeoutHandler(http.MaxBytesHandler(handler, 1), time.Minute, ""))
@@ -249,5 +243,8 @@ func TestACookieStaysPrivateBehindMiddleware(t *testing.T) {
 		require.NoError(t, reply.Body.Close())
 		assert.Len(t, reply.Cookies(), 1)
 		assert.Contains(t, reply.Header.Values("Cache-Control"), "private")
+		assert.Contains(t, reply.Header.Values("Vary"), "Cookie")
+		assert.Contains(t, reply.Header.Values("CDN-Cache-Control"), "no-store")
+		assert.Contains(t, reply.Header.Values("Surrogate-Control"), "no-store")
 	}
 }

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 
@@ -13,10 +14,11 @@ import (
 // before the login still overwrites the first cookie, but not this one.
 func spareName(name string) string { return name + ".login" }
 
-// sentIDs returns the ids that a request has for a session, logins first.
+// sentIDs returns the ids that a request has for a session, logins first, and an
+// interim one last.
 func sentIDs(r *http.Request, name string) []id {
 	var logins, anonymous []id
-	for _, cookie := range append(r.CookiesNamed(name), r.CookiesNamed(spareName(name))...) {
+	for _, cookie := range slices.Concat(r.CookiesNamed(name), r.CookiesNamed(spareName(name)), r.CookiesNamed(name+record.Interim)) {
 		if id, _ := parseID(cookie.Value); id.isLogin() {
 			logins = withID(logins, cookie.Value)
 		} else {
@@ -45,21 +47,12 @@ func setCookies(w http.ResponseWriter, options *gorilla.Options, value string, n
 	}
 	header := w.Header()
 	header.Set("Cache-Control", record.Private(header.Values("Cache-Control")))
-	// In lower case it is a line of its own, which outlasts a later Header.Set.
-	header["cache-control"] = []string{"private"}
 	for _, name := range record.CDNHeaders {
 		header.Del(name)
 	}
-}
-
-// headerSent reports whether it is too late for a cookie. Gin's and Negroni's
-// writers tell; net/http's own does not.
-func headerSent(w http.ResponseWriter) bool {
-	switch w := w.(type) {
-	case interface{ Written() bool }:
-		return w.Written()
-	case interface{ Unwrap() http.ResponseWriter }:
-		return headerSent(w.Unwrap())
-	}
-	return false
+	// In lower case each is a line of its own, which outlasts a later Header.Set.
+	maps.Copy(header, http.Header{
+		"cache-control": {"private"}, "vary": {"Cookie"},
+		"cdn-cache-control": {"no-store"}, "cloudflare-cdn-cache-control": {"no-store"}, "surrogate-control": {"no-store"},
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/inkanstore/inkanstore/sessions/internal/record"
 )
@@ -11,7 +12,8 @@ import (
 // An id is a random secret. After a login it is secret.userHash.generation, so
 // that one statement can read both the session and its user's generation. The
 // key is the hash of the whole, so an id with any part changed is unknown.
-var idForm = regexp.MustCompile(`^[A-Z2-7]{26,64}(?:\.([\w-]{43})\.(\d{1,18}))?$`)
+// The id of an interim session ends in record.Interim.
+var idForm = regexp.MustCompile(`^[A-Z2-7]{26,64}(?:\.interim|\.([\w-]{43})\.(\d{1,18}))?$`)
 
 type id struct {
 	text       string
@@ -20,6 +22,8 @@ type id struct {
 }
 
 func anonymousID() id { return id{text: rand.Text()} }
+
+func interimID() id { return id{text: rand.Text() + record.Interim} }
 
 func loginID(user string, generation int64) id {
 	userHash := record.Hash(user)
@@ -36,6 +40,16 @@ func parseID(text string) (_ id, ok bool) {
 }
 
 func (i id) isLogin() bool { return i.userHash != "" }
+
+func (i id) isInterim() bool { return strings.HasSuffix(i.text, record.Interim) }
+
+// cookie returns the name of the cookie that holds the id of a session with that name.
+func (i id) cookie(name string) string {
+	if i.isInterim() {
+		return name + record.Interim
+	}
+	return name
+}
 
 func (i id) key() string { return "id:" + record.Hash(i.text) }
 

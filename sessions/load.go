@@ -111,9 +111,11 @@ func (r rows) ownKeys(ids []id) (keys []string) {
 }
 
 // allReplaced reports whether a request with these ids left before a login that
-// has just replaced them. The read must have included their replacedKeys.
+// has just replaced them. An interim id may be younger than that login. The read
+// must have included their replacedKeys.
 func (r rows) allReplaced(ids []id) bool {
-	return len(ids) > 0 && !slices.ContainsFunc(ids, func(i id) bool { return r.byKey[i.replacedKey(r.name)] == nil })
+	replaced := func(i id) bool { return r.byKey[i.replacedKey(r.name)] != nil }
+	return slices.ContainsFunc(ids, replaced) && !slices.ContainsFunc(ids, func(i id) bool { return !replaced(i) && !i.isInterim() })
 }
 
 func replacedKeys(name string, ids []id) (keys []string) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"slices"
 
 	gorilla "github.com/gorilla/sessions"
 
@@ -17,8 +18,8 @@ func User(session *gorilla.Session) string {
 }
 
 // Login saves the session as the user's, under a new id, and ends the old id.
-// The values are kept, unless they were another user's. The user is the app's
-// own id for them, and is compared byte for byte.
+// The values and MaxAge are kept, unless they were another user's. The user is
+// the app's own id for them, and is compared byte for byte.
 func (s *Store) Login(r *http.Request, w http.ResponseWriter, session *gorilla.Session, user string) error {
 	return s.LoginIf(r, w, session, user, func() error { return nil })
 }
@@ -35,32 +36,56 @@ func (s *Store) LoginIf(r *http.Request, w http.ResponseWriter, session *gorilla
 	if err := check(); err != nil {
 		return err
 	}
-	// Made on the side, so that a login that fails leaves no user in the session.
-	next := gorilla.NewSession(s, session.Name())
-	next.Options = s.options(session)
-	if previous := User(session); previous == "" || previous == user {
-		maps.Copy(next.Values, session.Values)
+	old := withID(sentIDs(r, session.Name()), session.ID)
+	next, err := s.successor(r.Context(), session, old, user, generation)
+	if err != nil {
+		return err
 	}
-	next.Values[userKey{}] = user
 	id := loginID(user, generation)
 	stored, err := s.prepare(next, id)
 	if err == nil {
 		err = s.add(r.Context(), w, id, stored)
 	}
 	if err == nil {
-		err = s.supersede(r.Context(), session.Name(), withID(sentIDs(r, session.Name()), session.ID))
+		err = s.supersede(r.Context(), session.Name(), old)
 	}
 	if err != nil {
 		return err
 	}
-	session.Values = next.Values
+	session.Values, session.Options = next.Values, next.Options
 	s.saved(session, id, stored)
 	setCookies(w, session.Options, id.text, session.Name(), spareName(session.Name()))
 	return nil
 }
 
+// successor returns what a session with the old ids becomes when the user logs
+// in. It is made on the side, so that a login that fails leaves the session as it was.
+func (s *Store) successor(ctx context.Context, session *gorilla.Session, old []id, user string, generation int64) (_ *gorilla.Session, err error) {
+	from, options := originOf(session), *s.options(session)
+	if previous, _ := parseID(from.id); previous.isLogin() && previous.userHash != record.Hash(user) && options.MaxAge == from.stored.MaxAge {
+		options.MaxAge = s.Options.MaxAge // it was the other user's "remember me"
+	}
+	next := gorilla.NewSession(s, session.Name())
+	next.Options = &options
+
+	var texts []string
+	for _, id := range old {
+		texts = append(texts, id.text)
+	}
+	retry := record.Retry{Store: s.store, CookieName: session.Name(), User: user, Generation: generation}
+	if next.Values, err = retry.Values(ctx, texts...); err != nil {
+		return nil, err
+	}
+	if previous := User(session); previous == "" || previous == user {
+		maps.Copy(next.Values, session.Values)
+		err = retry.Leave(ctx, from.id, from.stored.Values, func(key any) bool { return session.Values[key] != nil })
+	}
+	next.Values[userKey{}] = user
+	return next, err
+}
+
 // supersede ends the ids that a new one takes the place of, and marks them, so
-// that a request still on its way with them sets no cookie.
+// that a request still on its way with them leaves the new cookie alone.
 func (s *Store) supersede(ctx context.Context, name string, ids []id) error {
 	if len(ids) == 0 {
 		return nil
@@ -118,6 +143,10 @@ func (s *Store) end(r *http.Request, w http.ResponseWriter, session *gorilla.Ses
 	*originOf(session) = origin{known: true}
 	expired := *s.options(session)
 	expired.MaxAge = -1
-	setCookies(w, &expired, "", name, spareName(name))
+	names := []string{name, spareName(name)}
+	if slices.ContainsFunc(ids, id.isInterim) {
+		names = append(names, name+record.Interim)
+	}
+	setCookies(w, &expired, "", names...)
 	return nil
 }

@@ -58,15 +58,16 @@ func (s *Store) create(r *http.Request, w http.ResponseWriter, session *gorilla.
 	if err != nil {
 		return err
 	}
-	if rows.allReplaced(old) {
-		return ErrLoggedOut
-	}
 	// To empty the ID is gorilla's way to ask for a new one.
 	previous, renewing := parseID(from.id)
 	if renewing {
 		if _, err := rows.live(previous); err != nil {
 			return err
 		}
+	}
+	// A new id for an interim session is the app's own login, tried again.
+	if rows.allReplaced(old) && !previous.isInterim() {
+		id = interimID()
 	}
 	if err := s.add(ctx, w, id, stored); err != nil {
 		return err
@@ -77,7 +78,7 @@ func (s *Store) create(r *http.Request, w http.ResponseWriter, session *gorilla.
 		}
 	}
 	s.saved(session, id, stored)
-	setCookies(w, session.Options, id.text, name)
+	setCookies(w, session.Options, id.text, id.cookie(name))
 	return nil
 }
 
@@ -99,7 +100,7 @@ func (s *Store) replace(ctx context.Context, w http.ResponseWriter, session *gor
 	if err := loggedOutUnless(s.store.Replace(ctx, id.key(), stored, stored.ttl())); err != nil {
 		return err
 	}
-	names := []string{session.Name()}
+	names := []string{id.cookie(session.Name())}
 	if id.isLogin() && stored.MaxAge != originOf(session).stored.MaxAge {
 		names = append(names, spareName(session.Name())) // it must not outlast the first
 	}
@@ -123,7 +124,7 @@ func (s *Store) extend(ctx context.Context, w http.ResponseWriter, session *gori
 	}
 	options := *session.Options
 	options.MaxAge = stored.MaxAge
-	setCookies(w, &options, current.text, session.Name())
+	setCookies(w, &options, current.text, current.cookie(session.Name()))
 	return nil
 }
 

@@ -26,9 +26,8 @@ const (
 	browserSessionTTL = day * time.Second
 )
 
-// ErrLoggedOut means that the session ended while the request was on its way or
-// running: by a logout, a new login or expiry. No cookie was sent, and it
-// stays ended.
+// ErrLoggedOut means that the session ended while the request was running: by a
+// logout, a new login or expiry. No cookie was sent, and it stays ended.
 var ErrLoggedOut = errors.New("sessions: the session has ended")
 
 // Store is a gorilla/sessions Store. It is safe for concurrent use.
@@ -78,9 +77,8 @@ func (s *Store) New(r *http.Request, name string) (*gorilla.Session, error) {
 
 // Save stores the session and sets its cookie. If the request changed nothing,
 // it only extends the session, and so keeps what others saved meanwhile. It
-// returns [ErrLoggedOut] if the session has ended since it was loaded, or if a
-// login has just replaced the request's cookie. With a negative MaxAge, it ends
-// the session.
+// returns [ErrLoggedOut] if the session has ended since it was loaded. With a
+// negative MaxAge, it ends the session.
 func (s *Store) Save(r *http.Request, w http.ResponseWriter, session *gorilla.Session) error {
 	err := s.save(r, w, session)
 	if errors.Is(err, sql.ErrTxDone) { // a session outlives the transaction that loaded it

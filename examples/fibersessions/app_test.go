@@ -160,7 +160,7 @@ func TestIDsAreStoredOnlyAsHashes(t *testing.T) {
 		db, _ := testdb.Open(t, s.dsn)
 		var rows []inkanstore.StoreEntry
 		require.NoError(t, db.Find(&rows).Error)
-		require.Len(t, rows, 3, "the session, and the old id's tombstone and mark")
+		require.Len(t, rows, 4, "the session, and the old id's tombstone, mark and values")
 		for _, row := range rows {
 			assert.True(t, strings.HasPrefix(string(row.Key), "inkan:\x00sessions\x00"), "in a namespace")
 			assert.NotRegexp(t, before+"|"+after, string(row.Key)+string(row.Value))

@@ -39,7 +39,7 @@ func TestASessionOpensOnlyUnderItsCookiesName(t *testing.T) {
 	})
 }
 
-func TestARequestFromBeforeALoginSetsNoCookie(t *testing.T) {
+func TestARequestFromBeforeALoginLeavesItsCookieAlone(t *testing.T) {
 	each(t, func(t *testing.T, s site) {
 		s.app.Get("/theme", func(c fiber.Ctx) error {
 			c.Cookie(&fiber.Cookie{Name: "theme", Value: "dark"})
@@ -49,7 +49,9 @@ func TestARequestFromBeforeALoginSetsNoCookie(t *testing.T) {
 		for _, before := range []string{s.visit("").cookie.Value, s.login("", "bob"), "expired"} {
 			s.login(before, "alice")
 			lines := s.do(http.MethodGet, "/theme", before).header.Values("Set-Cookie")
-			assert.Equal(t, []string{"theme=dark; path=/; SameSite=Lax", "font=large; path=/; SameSite=Lax"}, lines)
+			require.Len(t, lines, 3)
+			assert.Equal(t, []string{"theme=dark; path=/; SameSite=Lax", "font=large; path=/; SameSite=Lax"}, lines[:2])
+			assert.Regexp(t, `^session_id\.interim=.+; HttpOnly; secure`, lines[2])
 			assert.Equal(t, "alice", s.user(s.login(before, "alice")), "the first login's reply was lost")
 		}
 	})
@@ -130,7 +132,9 @@ func TestItWorksBehindFibersOtherMiddleware(t *testing.T) {
 		assert.Greater(t, len(id), 43, "it is encrypted")
 		assert.Equal(t, "alice", s.user(id))
 		assert.Equal(t, "", s.user(""))
-		assert.Empty(t, s.visit(before).cookie.Value)
+		interim := s.visit(before).cookie
+		assert.Equal(t, "session_id.interim", interim.Name)
+		assert.EqualValues(t, 2, s.visit(before+"; session_id.interim="+interim.Value).body)
 		assert.Contains(t, s.do(http.MethodGet, "/early", id).body, "session middleware")
 	})
 }

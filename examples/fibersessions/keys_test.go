@@ -48,7 +48,7 @@ func TestASessionIsProtectedWhateverItsKey(t *testing.T) {
 
 				before := s.login("", "bob")
 				id := s.login(before, "alice")
-				assert.Empty(t, s.do(http.MethodGet, "/me", before).cookie.Value)
+				assert.Equal(t, "session_id.interim", s.do(http.MethodGet, "/me", before).cookie.Name)
 				assert.Equal(t, id, s.do(http.MethodGet, "/me", before+"; session_id="+id).cookie.Value)
 
 				inFlight, err := s.storage.Get(keyOf(id))

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/inkanstore/inkanstore/sessions/internal/record"
@@ -115,16 +117,41 @@ func (s *Storage) LoginIf(ctx context.Context, session Session, user string, che
 	if err := check(); err != nil {
 		return err
 	}
-	renew := session.Regenerate
 	if previous := session.Get(userKey); previous != nil && previous != user {
-		renew = session.Reset
+		err = session.Reset()
+	} else if err = s.carry(ctx, session, user, generation); err == nil {
+		err = session.Regenerate()
 	}
-	if err := renew(); err != nil {
+	if err != nil {
 		return err
 	}
 	session.Set(userKey, user)
 	session.Set(loginKey, login{record.Hash(user), generation, record.Hash(session.ID())}.String())
 	return nil
+}
+
+// carry leaves the session's values for a repeat of this login, and takes those
+// that an earlier try left.
+func (s *Storage) carry(ctx context.Context, session Session, user string, generation int64) error {
+	r := requestOf(ctx)
+	if len(r.ids) != 1 { // with several sessions, Fiber does not say which cookie is this one's
+		return nil
+	}
+	name := slices.Collect(maps.Keys(r.ids))[0]
+	retry := record.Retry{Store: s.users, CookieName: name, User: user, Generation: generation}
+	earlier, err := retry.Values(ctx, r.ids[name])
+	if err != nil {
+		return err
+	}
+	for key, value := range earlier {
+		if session.Get(key) == nil {
+			session.Set(key, value)
+		}
+	}
+	if len(earlier) > 0 { // they stay, for a third try
+		return nil
+	}
+	return retry.Leave(ctx, r.ids[name], r.opened[name], func(key any) bool { return session.Get(key) != nil })
 }
 
 // User returns who is logged in to the session, or "" if nobody is. It resets a

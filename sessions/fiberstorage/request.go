@@ -26,6 +26,7 @@ type request struct {
 	c       fiberCtx          // nil outside a request
 	loaded  map[string]entry  // by key
 	ids     map[string]string // the ids that were looked up, by the cookie's name
+	opened  map[string][]byte // the sessions that they opened, by the cookie's name
 	twins   map[string][]twin // the live ones, by the key that Fiber asked for; the first is in use
 	renewed bool              // it deleted a session, as Regenerate and Reset do
 	ended   []login           // the logins of the sessions that it deleted
@@ -41,7 +42,7 @@ func requestOf(ctx context.Context) *request {
 			return r
 		}
 	}
-	r := &request{c: c, loaded: map[string]entry{}, ids: map[string]string{}, twins: map[string][]twin{}}
+	r := &request{c: c, loaded: map[string]entry{}, ids: map[string]string{}, opened: map[string][]byte{}, twins: map[string][]twin{}}
 	if c != nil {
 		c.Locals(requestKey{}, r)
 	}
@@ -87,6 +88,9 @@ func (r *request) sentID(name string) string { return cmp.Or(r.ids[name], r.c.Co
 // notes that they were looked up.
 func (r *request) sentCookies(key string) (names []string) {
 	for name := range r.sent {
+		if own, ok := strings.CutSuffix(name, record.Interim); ok && r.c.Cookies(own) == r.c.Cookies(name) {
+			continue // the session has moved on to its own cookie
+		}
 		if id := r.c.Cookies(name); !slices.Contains(names, name) && isKeyOf(key, id) {
 			names, r.ids[name] = append(names, name), strings.Clone(id)
 		}
@@ -124,9 +128,9 @@ func (r *request) replyHeader(name string) (lines []string) {
 	return lines
 }
 
-// correctCookie changes the id in the cookie that Fiber sets before it saves.
-// With an empty id it takes the cookie back.
-func (r *request) correctCookie(key, id string) {
+// correctCookie changes the cookie that Fiber sets before it saves. correct
+// returns the new name=id, or "" to take the cookie back.
+func (r *request) correctCookie(key string, correct func(name, id string) string) {
 	lines := r.replyHeader("Set-Cookie")
 	if len(r.replyCookies(key)) == 0 || !r.deleteHeader("Set-Cookie") {
 		return
@@ -134,8 +138,8 @@ func (r *request) correctCookie(key, id string) {
 	for _, line := range lines { // for this header, Set adds a line
 		if name, old, attributes := cutCookie(line); !isKeyOf(key, old) {
 			r.c.Set("Set-Cookie", line)
-		} else if id != "" {
-			r.c.Set("Set-Cookie", name+"="+id+";"+attributes)
+		} else if pair := correct(name, old); pair != "" {
+			r.c.Set("Set-Cookie", pair+";"+attributes)
 		}
 	}
 }

@@ -1,11 +1,13 @@
 package fiberstorage
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/inkanstore/inkanstore/sessions/internal/record"
@@ -126,8 +128,8 @@ func (s *Storage) create(ctx context.Context, r *request, key string, stored ent
 		return endedUnless(false, err)
 	}
 	for _, name := range stored.Cookies {
-		if old := r.sentID(name); old != "" {
-			if err := s.replaceCookie(ctx, r, record.ReplacedKey(name, old)); err != nil {
+		if old := r.sentID(name); old != "" && r.renewed {
+			if err := s.users.Set(ctx, record.ReplacedKey(name, old), true, record.ReplacedTTL); err != nil {
 				return err
 			}
 		}
@@ -135,14 +137,26 @@ func (s *Storage) create(ctx context.Context, r *request, key string, stored ent
 	return s.values.Set(ctx, hash, stored, ttl)
 }
 
-// replaceCookie marks a cookie that a login replaces. It returns errEnded to a
-// request that was still on its way with that cookie.
-func (s *Storage) replaceCookie(ctx context.Context, r *request, mark string) error {
-	if r.renewed {
-		return s.users.Set(ctx, mark, true, record.ReplacedTTL)
+// sendCookie makes the reply's cookie for key that of the session in use. If a
+// login has just replaced the request's cookie, it becomes an interim one.
+func (s *Storage) sendCookie(ctx context.Context, r *request, key string, inUse twin) error {
+	suffix := ""
+	for _, name := range r.replyCookies(key) {
+		old := r.sentID(name)
+		if started := old != "" && !isKeyOf(key, old) && !r.renewed; started || inUse.interim {
+			if replaced, err := s.users.Get(ctx, record.ReplacedKey(name, old), nil); err != nil {
+				return err
+			} else if replaced {
+				suffix = record.Interim
+			}
+		}
 	}
-	replaced, err := s.users.Get(ctx, mark, nil)
-	return endedUnless(!replaced, err)
+	if suffix != "" || inUse.key != key {
+		r.correctCookie(key, func(name, id string) string {
+			return strings.TrimSuffix(name, suffix) + suffix + "=" + cmp.Or(inUse.id, id) // a request may save twice
+		})
+	}
+	return nil
 }
 
 // end deletes a session for good.

@@ -70,10 +70,11 @@ func (s *Storage) SetWithContext(ctx context.Context, key string, value []byte, 
 	r.keepPrivate()
 	inUse := r.twinsOf(key)[0]
 	err := s.save(ctx, r, inUse.key, value, ttl)
+	if err == nil {
+		err = s.sendCookie(ctx, r, key, inUse)
+	}
 	if err != nil {
-		r.correctCookie(key, "") // it would overwrite a later login's
-	} else if inUse.key != key {
-		r.correctCookie(key, inUse.id)
+		r.correctCookie(key, func(string, string) string { return "" }) // it would overwrite a later login's
 	}
 	if errors.Is(err, errEnded) {
 		return nil
@@ -90,7 +91,7 @@ func (s *Storage) DeleteWithContext(ctx context.Context, key string) error {
 			return err
 		}
 	}
-	return s.unmarkTwins(ctx, r, key)
+	return nil
 }
 
 func (s *Storage) delete(ctx context.Context, r *request, key string) (err error) {

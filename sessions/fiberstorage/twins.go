@@ -12,8 +12,12 @@ import (
 
 // twin is one of several cookies with the same name, as a browser sends after
 // the app has changed the cookie's path or domain. Fiber reads only the first.
-// If that is dead, the Storage answers for it with one that is live.
-type twin struct{ key, id string }
+// If that is dead, the Storage answers for it with one that is live. An interim
+// cookie counts as one of them.
+type twin struct {
+	key, id string
+	interim bool
+}
 
 var tokenForm = regexp.MustCompile(`^[\w-]+$`)
 
@@ -21,7 +25,7 @@ var tokenForm = regexp.MustCompile(`^[\w-]+$`)
 // have one, or else the first that is live.
 func (s *Storage) load(ctx context.Context, r *request, key string, stored entry) ([]byte, error) {
 	names := r.sentCookies(key)
-	var logins, anonymous []twin
+	var logins, anonymous, interim []twin
 	values := map[twin][]byte{}
 	for _, t := range r.sentTwins(key, names) {
 		if t.key != key {
@@ -34,6 +38,8 @@ func (s *Storage) load(ctx context.Context, r *request, key string, stored entry
 		case errors.Is(err, errEnded):
 		case err != nil:
 			return nil, err
+		case t.interim:
+			interim = append(interim, t)
 		case login.exists():
 			logins = append(logins, t)
 		default:
@@ -41,9 +47,12 @@ func (s *Storage) load(ctx context.Context, r *request, key string, stored entry
 		}
 		values[t] = stored.Value
 	}
-	live := slices.Concat(logins, anonymous)
+	live := slices.Concat(logins, anonymous, interim)
 	if len(live) == 0 {
 		return nil, nil
+	}
+	for _, name := range names {
+		r.opened[name] = r.loaded[live[0].key].Value
 	}
 	if len(values) > 1 {
 		r.twins[key] = live
@@ -63,10 +72,10 @@ func (r *request) sentTwins(key string, names []string) []twin {
 	first := r.ids[names[0]]
 	for name, id := range r.sent {
 		// Fiber goes on calling the session by the first id, so that must be of the usual form.
-		if name != names[0] || id == first || len(id) != len(first) || !tokenForm.MatchString(first+id) {
+		if strings.TrimSuffix(name, record.Interim) != names[0] || id == first || len(id) != len(first) || !tokenForm.MatchString(first+id) {
 			continue
 		}
-		t := twin{id: id}
+		t := twin{id: id, interim: name != names[0]}
 		if prefix, plain := strings.CutSuffix(key, first); plain {
 			t.key = prefix + id
 		} else {
@@ -85,17 +94,4 @@ func (r *request) twinsOf(key string) []twin {
 		return twins
 	}
 	return []twin{{key: key}}
-}
-
-// unmarkTwins is for a logout. The browser goes on sending the dead twin, and
-// with a login's mark on that it could start no new session.
-func (s *Storage) unmarkTwins(ctx context.Context, r *request, key string) error {
-	if r.twins[key] == nil {
-		return nil
-	}
-	var marks []string
-	for name, id := range r.ids {
-		marks = append(marks, record.ReplacedKey(name, id))
-	}
-	return s.users.Delete(ctx, marks...)
 }

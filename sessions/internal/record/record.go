@@ -21,9 +21,13 @@ import (
 const logoutTimeout = 10 * time.Second
 
 // ReplacedTTL is how long a request with a cookie that a login has replaced
-// counts as one that left before the login. It is short, because a browser that
-// never got the login's reply can start no anonymous session meanwhile.
+// counts as one that left before the login.
 const ReplacedTTL = time.Minute
+
+// Interim ends the name of the cookie for a session that such a request starts.
+// The browser may have the login's cookie by now, or may never get it, and the
+// server cannot tell which. A cookie of another name is right in both cases.
+const Interim = ".interim"
 
 // MaxSentIDs bounds what a request's cookies of one name can cost. A browser
 // sends one for each path and domain that the cookie was ever set for.
