@@ -25,11 +25,16 @@ import (
 
 func TestHowAJobEnds(t *testing.T) {
 	failed := func(text string) jobs.Status { return jobs.Status{State: jobs.Failed, Error: text} }
+	type user struct {
+		Name string
+		Hash string `json:"-"`
+	}
 	cases := map[string]struct {
 		fn   jobs.Func
 		want jobs.Status
 	}{
 		"result":         {returning(map[string]int64{"rows": math.MaxInt64}, nil), jobs.Status{State: jobs.Succeeded, Result: []byte(`{"rows":9223372036854775807}`)}},
+		"hidden field":   {returning(user{"alice", "secret"}, nil), jobs.Status{State: jobs.Succeeded, Result: []byte(`{"Name":"alice"}`)}},
 		"no result":      {returning(nil, nil), jobs.Status{State: jobs.Succeeded, Result: []byte("null")}},
 		"error":          {returning("ignored", errors.New("disk full")), failed("disk full")},
 		"own cancel":     {returning(nil, context.Canceled), failed("context canceled")},

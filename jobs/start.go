@@ -13,10 +13,12 @@ import (
 	"github.com/inkanstore/inkanstore/internal/codec"
 )
 
-// Func is the work of a job. Its result is stored as JSON. It may call report as
-// often as it likes, from any goroutine: that never waits for the database.
-// HTTP clients see its progress and its result, but of its error only what is
-// marked with [Public].
+// Func is the work of a job. It may call report as often as it likes, from any
+// goroutine: that never waits for the database. HTTP clients see its progress and
+// its result, but of its error only what is marked with [Public].
+//
+// The result is stored as [encoding/json.Marshal] writes it. So a field that is
+// unexported or tagged `json:"-"` reaches no reader, in Go or over HTTP.
 //
 // Its context has the values of the one given to Start, but not its end. It ends
 // with the cause [ErrCanceled], [inkanstore.ErrLockLost] when the job is about to

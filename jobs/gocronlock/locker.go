@@ -36,11 +36,12 @@ func NewLocker(store *inkanstore.Store, name string, opts ...inkanstore.LockOpti
 // a lock once, so that a wrong store, name or lock option is an error here.
 //
 // A tick of a schedule runs in one process. RunNow, and a OneTimeJob that starts
-// immediately, run in the process that asked. Runs of jobs with one name never
-// overlap: a repeating job skips the tick, and the others wait their turn.
+// immediately, run in the process that asked. Runs of one job never overlap: a
+// repeating job skips the tick, and the others wait their turn.
 //
-// Jobs are matched between processes by name, so NewJob and Update return
-// [ErrSameName] for a job that cannot be told from another.
+// Jobs are matched between processes by gocron.WithName, or else by their function
+// and plain arguments. NewJob and Update return [ErrSameName] or [ErrNeedsName] for
+// a job that cannot be told from another.
 func (l *Locker) NewScheduler(opts ...gocron.SchedulerOption) (gocron.Scheduler, error) {
 	if err := l.check(context.Background()); err != nil {
 		return nil, err

@@ -11,16 +11,22 @@ import (
 	"github.com/google/uuid"
 )
 
-// ErrSameName means that a scheduler has a job of that name already, and that both
+// ErrSameName means that a scheduler has a job that matches this one, and that both
 // repeat or are due at the same time. Give each its own with gocron.WithName.
 var ErrSameName = errors.New("gocronlock: another job has this name; give each its own with gocron.WithName")
+
+// ErrNeedsName means that a OneTimeJob for a given time has no name, and has an
+// argument, such as a pointer, that cannot be compared with another process's.
+var ErrNeedsName = errors.New("gocronlock: a pointer, map or time among a one-time job's arguments cannot be compared between processes; " +
+	"name the job with gocron.WithName, as in \"remind:alice\"")
 
 // scheduler gives each job a gocron.Locker of its own, and notes calls of RunNow.
 type scheduler struct {
 	gocron.Scheduler
 	service
 
-	adding sync.Mutex // so that of two jobs with one name, the second is refused
+	adding sync.Mutex           // so that of two jobs that match, the second is refused
+	keys   map[uuid.UUID]string // each job's spec.key; guarded by adding
 
 	mu      sync.Mutex        // guards the rest
 	asked   map[uuid.UUID]int // by job, calls of RunNow that have not begun to run
@@ -66,25 +72,38 @@ func (s *scheduler) add(opts []gocron.JobOption, put func([]gocron.JobOption) (g
 	s.adding.Lock()
 	defer s.adding.Unlock()
 	locker := &jobLocker{scheduler: s, ready: make(chan struct{}), since: time.Now()}
-	inner, err := put(append([]gocron.JobOption{gocron.WithDistributedJobLocker(locker)}, opts...))
+	inner, err := put(slices.Concat([]gocron.JobOption{gocron.WithDistributedJobLocker(locker)}, opts, []gocron.JobOption{locker.reader()}))
 	if inner == nil { // also with no error, from an Update during Shutdown
 		return nil, err
 	}
-	if slices.ContainsFunc(s.Scheduler.Jobs(), func(other gocron.Job) bool { return clash(inner, other) }) {
-		_ = s.RemoveJob(inner.ID()) // fails only if it has gone already
-		return nil, fmt.Errorf("%w: %q is not scheduled", ErrSameName, inner.Name())
-	}
-	locker.id = inner.ID()
+	locker.job = inner
 	locker.times, locker.oneTime = oneTimes(inner)
+	if err := s.admit(locker); err != nil {
+		_ = s.RemoveJob(inner.ID()) // fails only if it has gone already
+		return nil, fmt.Errorf("%w: %q is not scheduled", err, inner.Name())
+	}
 	close(locker.ready)
 	return job{inner, s}, nil
 }
 
-// clash reports whether two jobs would take each other's ticks.
-func clash(a, b gocron.Job) bool {
-	if a.ID() == b.ID() || a.Name() != b.Name() {
-		return false
+// admit notes a new job's key, unless the job might be taken for another.
+func (s *scheduler) admit(l *jobLocker) error {
+	if l.vague && len(l.times) > 0 {
+		return ErrNeedsName
 	}
+	keys := map[uuid.UUID]string{} // anew, without the jobs that have gone
+	for _, other := range s.Scheduler.Jobs() {
+		id := other.ID()
+		if keys[id] = s.keys[id]; id != l.job.ID() && keys[id] == l.key && clash(l.job, other) {
+			return ErrSameName
+		}
+	}
+	keys[l.job.ID()], s.keys = l.key, keys
+	return nil
+}
+
+// clash reports whether two jobs with one key would take each other's ticks.
+func clash(a, b gocron.Job) bool {
 	aTimes, aOnce := oneTimes(a)
 	bTimes, bOnce := oneTimes(b)
 	return !aOnce && !bOnce || slices.ContainsFunc(aTimes, func(t time.Time) bool { return slices.ContainsFunc(bTimes, t.Equal) })
@@ -94,6 +113,18 @@ func clash(a, b gocron.Job) bool {
 func oneTimes(j gocron.Job) (times []time.Time, ok bool) {
 	schedule, ok := j.Schedule().(gocron.OneTimeJobSchedule)
 	return slices.Clone(schedule.StartAt), ok
+}
+
+// periodOf returns the time between a repeating job's ticks, or 0 if it has too few left.
+func periodOf(j gocron.Job) time.Duration {
+	if schedule, ok := j.Schedule().(gocron.DurationJobSchedule); ok {
+		return schedule.Duration
+	}
+	runs, _ := j.NextRuns(3) // the first is the start, which may be off the schedule
+	if len(runs) < 2 {
+		return 0
+	}
+	return runs[len(runs)-1].Sub(runs[len(runs)-2])
 }
 
 // takeAsked reports whether a call of RunNow was waiting, and counts it as served.

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-co-op/gocron/v2"
-	"github.com/google/uuid"
 
 	"github.com/inkanstore/inkanstore"
 )
@@ -35,15 +35,19 @@ type claim struct {
 
 // jobLocker is the gocron.Locker of one job in one process.
 type jobLocker struct {
+	spec
 	scheduler *scheduler
-	ready     chan struct{} // closed once id, oneTime and times are set
-	id        uuid.UUID
+	ready     chan struct{} // closed once spec, job, oneTime and times are set
+	job       gocron.Job
 	oneTime   bool
 
-	mu    sync.Mutex  // guards the rest
-	times []time.Time // those of a OneTimeJob that have not been served
-	seen  string      // the ID of the claim at this process's last tick, if it knows it
-	since time.Time   // when that was; with no ID, from when on it has missed no tick
+	ran, ceded atomic.Uint64 // runs in this process, and those that it left to others
+
+	mu     sync.Mutex  // guards the rest
+	times  []time.Time // those of a OneTimeJob that have not been served
+	seen   string      // the ID of the claim at this process's last tick, if it knows it
+	since  time.Time   // when that was; with no ID, from when on it has missed no tick
+	ticked bool        // since the scheduler started
 }
 
 // Lock takes the run that gocron is about to begin, or returns why it is skipped.
@@ -53,24 +57,30 @@ func (l *jobLocker) Lock(ctx context.Context, name string) (gocron.Lock, error) 
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	lease, err := l.take(ctx, name)
+	lease, err := l.take(ctx)
+	if errors.Is(err, ErrTickTaken) {
+		l.ceded.Add(1)
+	}
 	if err != nil {
 		logSkip(ctx, err, "job", name)
 		return nil, err
 	}
+	l.ran.Add(1)
 	return lease, nil
 }
 
 // take claims a tick before it locks. A lock alone would not do: a short job has
 // unlocked before a slower process comes to the same tick.
-func (l *jobLocker) take(ctx context.Context, name string) (*inkanstore.Lease, error) {
-	s, key := l.scheduler, "job:"+name
+func (l *jobLocker) take(ctx context.Context) (*inkanstore.Lease, error) {
+	s, key := l.scheduler, "job:"+l.key
 	var err error
 	acquire := s.store.WaitLock // for a run that will not come again
 	switch {
-	case s.takeAsked(l.id):
+	case s.takeAsked(l.job.ID()):
+	case l.limit > 0 && l.ceded.Load() > 0 && l.ceded.Load()+l.ran.Load() >= l.limit:
+		err = ErrTickTaken // gocron counts only the runs in this process
 	case l.oneTime:
-		err = l.claimTime(ctx, name)
+		err = l.claimTime(ctx)
 	default:
 		acquire, err = s.store.Lock, l.claimTick(ctx, key)
 	}
@@ -82,12 +92,12 @@ func (l *jobLocker) take(ctx context.Context, name string) (*inkanstore.Lease, e
 
 // claimTime claims the time for which a OneTimeJob is due. If none is, the job was
 // to start at once, and is this process's own.
-func (l *jobLocker) claimTime(ctx context.Context, name string) error {
+func (l *jobLocker) claimTime(ctx context.Context) error {
 	at, due := l.takeDue()
 	if !due {
 		return nil
 	}
-	added, err := l.scheduler.store.Add(ctx, fmt.Sprintf("at:%d:%s", at.UnixNano(), name), true, oneTimeTTL)
+	added, err := l.scheduler.store.Add(ctx, fmt.Sprintf("at:%d:%s", at.UnixNano(), l.key), true, oneTimeTTL)
 	if err == nil && !added {
 		return ErrTickTaken
 	}
@@ -117,12 +127,17 @@ func (l *jobLocker) claimTick(ctx context.Context, key string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if started := l.scheduler.startedAt(); started.After(l.since) {
-		l.seen, l.since = "", started
+		l.seen, l.since, l.ticked = "", started, false
 	}
+	apart := splay
+	if l.immediately && !l.ticked { // no tick of the schedule, so any run within a period stands for it
+		apart = max(apart, periodOf(l.job))
+	}
+	l.ticked = true
 	var last claim
 	mine := claim{ID: rand.Text(), At: time.Now()}
 	err := l.scheduler.store.Update(ctx, key, &last, claimTTL, func(found bool) error {
-		if !found || l.isPast(last) {
+		if !found || l.isPast(last, apart) {
 			last = mine
 		}
 		return nil
@@ -139,10 +154,11 @@ func (l *jobLocker) claimTick(ctx context.Context, key string) error {
 	return err
 }
 
-// isPast reports whether a claim is for an earlier tick than the one at hand.
-func (l *jobLocker) isPast(c claim) bool {
+// isPast reports whether a claim is for an earlier tick than the one at hand. A
+// claim that this process knows nothing of must be older than apart.
+func (l *jobLocker) isPast(c claim, apart time.Duration) bool {
 	if l.seen != "" {
 		return l.seen == c.ID
 	}
-	return c.At.Before(l.since) && time.Since(c.At) > splay
+	return c.At.Before(l.since) && time.Since(c.At) > apart
 }
