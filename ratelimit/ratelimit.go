@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -38,11 +39,12 @@ var ErrInvalidCost = errors.New("ratelimit: the cost is negative")
 // concurrent use. Make it once and keep it, because what it remembers saves
 // statements.
 type Limiter struct {
-	store  *inkanstore.Store
-	name   string
-	limit  int64
-	window time.Duration
-	memory *lru.Cache[digest, *memo]
+	store   *inkanstore.Store
+	name    string
+	limit   int64
+	window  time.Duration
+	memory  *lru.Cache[digest, *memo]
+	longest *atomic.Int64 // of the windows that this process has for the name
 }
 
 // Result is the answer to one request.
@@ -57,7 +59,8 @@ type Result struct {
 
 // New returns a Limiter that allows each key limit in each window. The name
 // identifies the counts, across processes and releases of the app, so each policy
-// needs its own. It appears in headers, and must be printable ASCII.
+// needs its own. It appears in headers, and must be printable ASCII. Limiters in one
+// process that have one name and different windows count apart.
 //
 // A changed limit applies to what has been spent so far. If the window has been
 // shortened, a key with more than the new window left starts a new one.
@@ -78,7 +81,8 @@ func New(store *inkanstore.Store, name string, limit int64, window time.Duration
 	if err != nil {
 		return nil, err
 	}
-	return &Limiter{store.WithoutTx().Namespace("ratelimit").Namespace(name), name, limit, window, memory}, nil
+	store = store.WithoutTx().Namespace("ratelimit").Namespace(name)
+	return &Limiter{store, name, limit, window, memory, noteWindow(store, window)}, nil
 }
 
 // Allow is AllowN with a cost of 1, which takes one statement.
@@ -99,10 +103,10 @@ func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (Result, e
 	if flood {
 		return l.result(false, before), nil
 	}
-	d, now, usable, err := l.ask(ctx, id.String(), cost, before)
+	d, now, usable, err := l.ask(ctx, l.storedKey(id), cost, before)
 	if err == nil && !usable {
-		if err = l.restart(ctx, id.String(), d.count); err == nil {
-			d, now, _, err = l.ask(ctx, id.String(), cost, window{})
+		if err = l.restart(ctx, l.storedKey(id), d.count); err == nil {
+			d, now, _, err = l.ask(ctx, l.storedKey(id), cost, window{})
 		}
 	}
 	if err != nil {
@@ -113,7 +117,7 @@ func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (Result, e
 	}
 	m.note(now, !d.allowed && before.covers(now.count))
 	if d.overdrawn && time.Until(now.latest) > refundAbove {
-		l.refund(ctx, id.String(), m)
+		l.refund(ctx, l.storedKey(id), m)
 	}
 	return l.result(d.allowed, now), nil
 }
@@ -145,7 +149,7 @@ func (l *Limiter) ask(ctx context.Context, key string, cost int64, before window
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	id := digestOf(key)
 	defer l.memory.Remove(id)
-	_, err := l.store.Replace(ctx, id.String(), freshCounter(), l.window)
+	_, err := l.store.Replace(ctx, l.storedKey(id), freshCounter(), l.window)
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/inkanstoretest"
+	"github.com/inkanstore/inkanstore/ratelimit"
 )
 
 // put stores a value where key's count belongs.
@@ -119,6 +120,36 @@ func TestOnlyAWindowsFirstRefusalIsRefunded(t *testing.T) {
 			p.calls.Store(0)
 			p.expect("k", 1, false, 0)
 			require.Equal(t, calls, p.calls.Load())
+		}
+	})
+}
+
+func TestTwoWindowsOfOneNameBothHold(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		for _, order := range [][]time.Duration{{time.Minute, time.Hour}, {time.Hour, time.Minute}} {
+			p, key := start(t, dsn, 1, time.Second), fmt.Sprint(order)
+			limits, limiters := map[time.Duration]int64{time.Minute: 2, time.Hour: 6}, map[time.Duration]*process{}
+			for _, window := range order {
+				limiter, err := ratelimit.New(inkanstore.From(p.db.WithContext(t.Context())), "api", limits[window], window)
+				require.NoError(t, err)
+				limiters[window] = &process{Limiter: limiter, t: t}
+			}
+			p.put(key, 1, time.Hour) // as the first version stored it
+			for _, want := range []int{2, 2, 1, 0} {
+				passed := 0
+				for range 4 {
+					if limiters[time.Minute].spend(key, 1).Allowed && limiters[time.Hour].spend(key, 1).Allowed {
+						passed++
+					}
+				}
+				require.Equal(t, want, passed)
+				inkanstoretest.Advance(t, p.db, time.Minute)
+			}
+
+			limiters[time.Minute].expect(key, 2, true, 0)
+			require.NoError(t, limiters[time.Minute].Reset(t.Context(), key))
+			limiters[time.Minute].expect(key, 0, true, 2)
+			limiters[time.Hour].expect(key, 0, true, 0)
 		}
 	})
 }
