@@ -99,7 +99,7 @@ func (k *Keys) serve(w http.ResponseWriter, r *http.Request, caller string, next
 		return err
 	}
 	if saved != nil {
-		return saved.replay(w)
+		return saved.replay(w, r.Header)
 	}
 	return a.run(w, r, body, next)
 }
@@ -110,7 +110,7 @@ func (a *attempt) run(w http.ResponseWriter, r *http.Request, body []byte, next 
 	ctx, cancel := withDeadlineOf(context.WithValue(a.claim.ctx, attemptKey{}, a), r)
 	defer cancel()
 	inner := r.WithContext(claimContext{ctx, a.claim})
-	inner.Body = io.NopCloser(bytes.NewReader(body))
+	inner.Body, inner.Header = io.NopCloser(bytes.NewReader(body)), offeringOnlyGzip(r.Header)
 	answered, lasting := false, context.WithoutCancel(ctx)
 	defer func() {
 		if !answered { // also after a panic, or Goexit

@@ -1,6 +1,7 @@
 package idempotency
 
 import (
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -47,16 +48,15 @@ func asksForRetry(status int, header http.Header) bool {
 	return false
 }
 
-func (r *reply) replay(w http.ResponseWriter) error {
+func (r *reply) replay(w http.ResponseWriter, request http.Header) error {
 	if r.Lost {
 		return errNotKept
 	}
-	apply(w.Header(), r.Header)
+	header, body := r.encodedFor(request)
+	apply(w.Header(), header)
 	w.Header().Set("Idempotent-Replayed", "true")
 	w.WriteHeader(r.Status)
-	if len(r.Body) > 0 {
-		_, _ = w.Write(r.Body) // a client that has gone can ask again
-	}
+	_, _ = io.Copy(w, body) // a client that has gone can ask again
 	return nil
 }
 
