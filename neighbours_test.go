@@ -24,8 +24,8 @@ var neighbourBehaviours = []behaviour{
 }
 
 // onPools runs a test on MySQL, with a pool of each size. A size of 0 is no limit.
+// These hold short leases, so they do not share the process with tests that keep both cores busy.
 func onPools(t *testing.T, sizes []int, test func(*fixture)) {
-	t.Parallel()
 	for _, size := range sizes {
 		t.Run(fmt.Sprint("pool of ", size), func(t *testing.T) {
 			t.Parallel()
@@ -63,7 +63,7 @@ func (f *fixture) watchConnections() (check func()) {
 func (f *fixture) renewing(names []string) []*inkanstore.Lease {
 	leases := make([]*inkanstore.Lease, len(names))
 	f.NoError(each(names, func(i int, name string) (err error) {
-		leases[i], err = f.store.Lock(f.ctx, name, inkanstore.LockTTL(renewable), inkanstore.LockRenew())
+		leases[i], err = f.store.Lock(f.ctx, name, inkanstore.LockTTL(pick(len(names) > 1, 4*renewable, renewable)), inkanstore.LockRenew())
 		return err
 	}))
 	return leases

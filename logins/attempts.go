@@ -37,7 +37,8 @@ func NewAttempts(store *inkanstore.Store, name string, limit int64, window time.
 	if store == nil {
 		return nil, errNilStore
 	}
-	if _, err := ratelimit.New(store, name, limit, window); err != nil { // the same rules hold
+	// The same rules hold. The namespace keeps this from a real limiter of that name.
+	if _, err := ratelimit.New(store.Namespace(namespace), name, limit, window); err != nil {
 		return nil, fmt.Errorf("logins: %w", err)
 	}
 	return &Attempts{store.WithoutTx().Namespace(namespace).Namespace("ratelimit").Namespace(name), limit, window}, nil

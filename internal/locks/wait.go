@@ -27,6 +27,7 @@ type line struct {
 	// that was when an acquisition last wiped the row's. If they differ, this
 	// process may be down as next.
 	claims, cleared int
+	claiming        bool // one is on its way
 }
 
 // waiter is one call of Wait.
@@ -116,7 +117,7 @@ func (m *Manager) leave(name string, ln *line, place *list.Element, acquired boo
 	}
 	var withdrawn <-chan struct{}
 	if ln.waiters.Len() == 0 {
-		if delete(m.lines, name); ln.claims != ln.cleared {
+		if delete(m.lines, name); ln.claiming || ln.claims != ln.cleared {
 			withdrawn = m.withdraw(name)
 		}
 	} else if wasHead {
@@ -126,8 +127,8 @@ func (m *Manager) leave(name string, ln *line, place *list.Element, acquired boo
 		m.hurry()
 	}
 	m.mu.Unlock()
-	if withdrawn != nil && !acquired {
-		// Briefly, so that the lock is as free as it looks once this call has returned.
+	if withdrawn != nil {
+		// Briefly, so that the lock is as free as it looks once this call, or its Unlock, has returned.
 		group.Sleep(m.group.Context(), 50*time.Millisecond, withdrawn)
 	}
 }

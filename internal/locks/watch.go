@@ -109,7 +109,7 @@ func (m *Manager) pollOnce(ctx context.Context) {
 		}
 		// A lock that looks free is worth a claim only if it did so last time too.
 		if exists && outranks && (!free || ln.lookedFree) {
-			claims = append(claims, engine.Claim{Name: name, Waited: waited})
+			claims, ln.claiming = append(claims, engine.Claim{Name: name, Waited: waited}), true
 		}
 		ln.lookedFree = free
 	}
@@ -128,9 +128,7 @@ func (m *Manager) claim(ctx context.Context, claims []engine.Claim) {
 	defer m.mu.Unlock()
 	for _, c := range claims {
 		if ln := m.lines[c.Name]; ln != nil {
-			ln.claims++
-		} else {
-			m.withdraw(c.Name)
+			ln.claims, ln.claiming = ln.claims+1, false
 		}
 	}
 }

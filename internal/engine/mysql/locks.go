@@ -134,6 +134,13 @@ func (l *locks) raiseFloor(ctx context.Context, c run.Conn, token int64) error {
 func (l *locks) applyAll(ctx context.Context, c run.Conn, ops []*engine.LockOp) error {
 	evicts := slices.ContainsFunc(ops, func(op *engine.LockOp) bool { return op.Kind == engine.Evict })
 	rows, held, err := hold(ctx, c, engine.LockNames(ops), l.findHeld, func(names []string, clause string, rows map[string]engine.LockRow) error {
+		if serverOf(c).mariaDB && !c.MayWait() {
+			// It cannot skip a guard in a statement that has NOWAIT, so that goes first.
+			if _, err := run.Column[int64](ctx, c, listing("SELECT owner FROM "+l.name+byKey+" WHERE lock_name IN", names, clause)); err != nil {
+				return err
+			}
+			clause = " FOR UPDATE"
+		}
 		return engine.ScanLocks(ctx, c, listing(l.read, names, clause, evicts), rows)
 	})
 	for _, op := range ops {

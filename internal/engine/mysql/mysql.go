@@ -67,6 +67,7 @@ func listing[T any](head string, list []T, tail string, before ...any) run.Stmt 
 // server is what differs between servers.
 type server struct {
 	scripts *scripts
+	mariaDB bool
 	// snapshots is set if it has MariaDB's innodb_snapshot_isolation.
 	snapshots bool
 }
