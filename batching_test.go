@@ -7,9 +7,13 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
 var batchBehaviours = []behaviour{
@@ -458,4 +462,29 @@ func loneCallsAreOneStatement(f *fixture) {
 			f.Len(f.tap.all(), 1, name)
 		}
 	}
+}
+
+// A deadline that ends just as a commit returns leaves a closed connection behind.
+func TestOthersDeadlinesFailNoCallerWithoutOne(t *testing.T) {
+	t.Parallel()
+	store := testdb.Store(t, testdb.MySQL(t))
+	var hurried atomic.Int64
+	require.NoError(t, together(32, func(i int) (err error) {
+		for hurried.Load() < 1500 && err == nil {
+			ctx, cancel := context.WithCancel(t.Context())
+			if i%2 == 0 {
+				time.AfterFunc(time.Duration(hurried.Add(1)%40)*100*time.Microsecond, cancel)
+			}
+			if i%4 < 2 {
+				_, err = store.Increment(ctx, "count", 1, 0)
+			} else {
+				err = store.Update(ctx, "count", new(int), 0, func(bool) error { return nil })
+			}
+			if ctx.Err() != nil {
+				err = nil
+			}
+			cancel()
+		}
+		return err
+	}))
 }

@@ -2,6 +2,7 @@ package inkanstore_test
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -220,4 +221,17 @@ func TestReportedUseThenCloseLeavesNothing(t *testing.T) {
 			require.NoError(t, pool.Close())
 		}
 	})
+}
+
+func TestAHolderCanRememberDuringShutdown(t *testing.T) {
+	t.Parallel()
+	db, plugin := testdb.Open(t, testdb.SQLite(t))
+	store := inkanstore.From(db)
+	lease, err := store.Lock(t.Context(), "work")
+	require.NoError(t, err)
+	shutdown := inBackground(func() error { return plugin.Shutdown(t.Context()) })
+	pollUntil(t, "new locks are refused", func() bool { return errors.Is(errOf(store.Lock(t.Context(), "work")), inkanstore.ErrClosed) })
+	require.NoError(t, store.Remember(t.Context(), "key", nil, 0, func(context.Context) (any, error) { return 1, nil }))
+	require.NoError(t, lease.Unlock(t.Context()))
+	require.NoError(t, <-shutdown)
 }

@@ -8,12 +8,16 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"gorm.io/gorm"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
 var rememberBehaviours = []behaviour{
@@ -309,4 +313,41 @@ func runOncesWaitersNeverRepeatIt(f *fixture) {
 		}
 		time.Sleep(brief)
 	}
+}
+
+func TestRememberMissesAValueOfAnEarlierShape(t *testing.T) {
+	t.Parallel()
+	type item struct{ Cents int }
+	type order struct {
+		Items  []item
+		Banned bool
+	}
+	want := order{Items: []item{{100}}, Banned: true}
+	store := testdb.Store(t, testdb.SQLite(t))
+	for name, c := range map[string]struct {
+		stored, computed any
+		computes         int
+	}{
+		"renamed": {map[string]any{"Items": []any{map[string]int{"Price": 100}}, "Banned": true}, want, 1},
+		"added":   {map[string]any{"Items": want.Items}, want, 1},
+		"removed": {map[string]any{"items": want.Items, "banned": true, "Note": 1}, want, 0},
+	} {
+		require.NoError(t, store.Set(t.Context(), name, c.stored, 0))
+		computes := 0
+		for range 2 {
+			var got order
+			require.NoError(t, store.Remember(t.Context(), name, &got, 0, func(context.Context) (any, error) { computes++; return c.computed, nil }))
+			require.Equal(t, want, got, name)
+		}
+		require.Equal(t, c.computes, computes, name)
+	}
+
+	computes := 0
+	for range 2 {
+		require.NoError(t, store.Remember(t.Context(), "another type", new(order), 0, func(context.Context) (any, error) {
+			computes++
+			return map[string]bool{"Banned": true}, nil
+		}))
+	}
+	require.Equal(t, 1, computes, "a result that leaves fields out is still cached")
 }

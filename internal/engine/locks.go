@@ -27,7 +27,7 @@ type Locks interface {
 	// Guard reports whether a token is current, and keeps it so until the
 	// caller's transaction ends. Renewing and releasing must go on meanwhile.
 	Guard(ctx context.Context, tx run.Conn, name string, token int64) (bool, error)
-	// Watch returns the rows of up to MaxList names, without Guarded.
+	// Watch returns the rows of names, without Guarded.
 	Watch(ctx context.Context, c run.Conn, names []string) (map[string]LockRow, error)
 	// Claim makes the claimant next for each name, unless another has waited
 	// longer. A claim lapses grace after the lock comes free, so a dead waiter

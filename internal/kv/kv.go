@@ -31,9 +31,10 @@ type Store struct {
 
 // New returns the Store on an engine's table.
 func New(g *group.Group, table engine.Store) *Store {
+	writes := sched.New(g, sched.Config[*engine.Op]{Use: run.WriteBatch, MaxKeys: batchKeys, SQL: table.WriteSQL, Send: table.Apply})
 	reader := func(keys, limit int) *sched.Queue[*engine.Read] {
 		return sched.New(g, sched.Config[*engine.Read]{
-			Use: run.ReadBatch, MaxKeys: keys, SQL: table.ReadSQL,
+			Use: run.ReadBatch, MaxKeys: keys, SQL: table.ReadSQL, Beside: writes,
 			Send: func(ctx context.Context, c run.Conn, reads []*engine.Read) error {
 				if len(reads) == 1 {
 					return table.Get(ctx, c, reads, math.MaxInt32)
@@ -42,10 +43,7 @@ func New(g *group.Group, table engine.Store) *Store {
 			},
 		})
 	}
-	return &Store{
-		Store: table, reads: reader(batchKeys, sched.MaxItem), largeReads: reader(4, math.MaxInt32),
-		writes: sched.New(g, sched.Config[*engine.Op]{Use: run.WriteBatch, MaxKeys: batchKeys, SQL: table.WriteSQL, Send: table.Apply}),
-	}
+	return &Store{Store: table, reads: reader(batchKeys, sched.MaxItem), largeReads: reader(4, math.MaxInt32), writes: writes}
 }
 
 // Read returns the rows of up to MaxList keys.

@@ -18,6 +18,8 @@ const (
 	pauseShare = 48
 	restShare  = 8
 	minPause   = 2 * time.Millisecond
+	// maxWatch keeps a poll under the limits on a statement's parameters.
+	maxWatch = 10_000
 	// maxClaims is small because the server searches a list of them for each row.
 	maxClaims = 128
 )
@@ -77,7 +79,7 @@ func (m *Manager) pollOnce(ctx context.Context) {
 	m.mu.Unlock()
 	slices.Sort(names)
 	rows := map[string]engine.LockRow{}
-	for some := range slices.Chunk(names, engine.MaxList) {
+	for some := range slices.Chunk(names, maxWatch) {
 		found, err := m.Watch(ctx, m.table.Background(), some)
 		m.group.Report("wait", err)
 		maps.Copy(rows, found)

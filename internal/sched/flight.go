@@ -104,6 +104,9 @@ func (q *Queue[T]) sendNext() {
 	f := &flight{began: time.Now()}
 	q.flights = append(q.flights, f)
 	q.dispatch()
+	if len(b.calls) > fewCallers {
+		q.crowdSeen.Store(&f.began)
+	}
 	q.fly(conn, f, b.calls)
 	q.land(f)
 	q.expect(len(b.calls))

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/engine"
@@ -45,13 +46,16 @@ type Config[T Item] struct {
 	// MaxKeys is the most keys in a batch, and MaxPerKey the most calls for one
 	// key, or 0 for no limit.
 	MaxKeys, MaxPerKey int
+	// Beside is a queue that shares its callers with this one, or nil.
+	Beside interface{ Crowded() bool }
 }
 
 // Queue schedules one kind of call.
 type Queue[T Item] struct {
 	Config[T]
-	group *group.Group
-	ctx   context.Context // for batches
+	group     *group.Group
+	ctx       context.Context           // for batches
+	crowdSeen atomic.Pointer[time.Time] // when it last served more than a few at once
 
 	mu      sync.Mutex // guards all below, and every bundle, call and flight
 	bundles map[key]*bundle[T]
@@ -114,6 +118,12 @@ func New[T Item](g *group.Group, config Config[T]) *Queue[T] {
 }
 
 func (q *Queue[T]) writes() bool { return q.Use != run.ReadBatch }
+
+// Crowded reports whether the queue has just served a crowd.
+func (q *Queue[T]) Crowded() bool {
+	seen := q.crowdSeen.Load()
+	return seen != nil && time.Since(*seen) < minPatience
+}
 
 // Do sends a call for a key, with size bytes, alone or with others. GORM's
 // callbacks run once, around it all and on this goroutine. If it fails, item may
@@ -179,10 +189,14 @@ func (q *Queue[T]) tryDirect(ctx context.Context, c run.Conn, k key, item T, now
 	if q.writes() {
 		use = run.Direct
 	}
+	few := fewCallers
+	if q.Beside != nil && q.Beside.Crowded() {
+		few = 1 // that queue's callers are about to come here, all at once
+	}
 	q.mu.Lock()
 	// Writes to one key would wait for each other in the server, where they cannot be merged.
 	inTheWay := func(f *flight) bool { return (f.cancel != nil && q.young(f, now)) || (f.key == k && q.writes()) }
-	if max(q.crowd, q.callers+1) <= fewCallers && len(q.waiting) == 0 && q.bundles[k] == nil && !slices.ContainsFunc(q.flights, inTheWay) {
+	if max(q.crowd, q.callers+1) <= few && len(q.waiting) == 0 && q.bundles[k] == nil && !slices.ContainsFunc(q.flights, inTheWay) {
 		c, sent = c.TryReserve(use)
 	}
 	if !sent {
