@@ -29,8 +29,8 @@ type pace struct {
 }
 
 var (
-	headlinePace = pace{9, 400 * time.Millisecond}
-	usualPace    = pace{5, 200 * time.Millisecond}
+	headlinePace = pace{15, 500 * time.Millisecond}
+	usualPace    = pace{7, 200 * time.Millisecond}
 )
 
 func (p pace) String() string {
