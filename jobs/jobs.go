@@ -118,6 +118,11 @@ func (m *Manager) Get(ctx context.Context, id string) (Status, error) {
 // it. It does not wait for that. A job that has ended stays as it is, and that
 // is no error; an unknown one is [ErrNotFound].
 func (m *Manager) Cancel(ctx context.Context, id string) error {
+	// A write that changes nothing comes first. On SQLite, a transaction that has
+	// only read fails at its first write if the job is writing just then.
+	if _, err := m.given.Expire(ctx, cancelKey("of "+id), 0); err != nil && !errors.Is(err, inkanstore.ErrInvalidKey) {
+		return err
+	}
 	job, err := read(ctx, m.given, id)
 	if err != nil || job.State != Running {
 		return err
