@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"gorm.io/gorm"
 
@@ -63,7 +64,7 @@ func (f *fixture) watchConnections() (check func()) {
 func (f *fixture) renewing(names []string) []*inkanstore.Lease {
 	leases := make([]*inkanstore.Lease, len(names))
 	f.NoError(each(names, func(i int, name string) (err error) {
-		leases[i], err = f.store.Lock(f.ctx, name, inkanstore.LockTTL(pick(len(names) > 1, 4*renewable, renewable)), inkanstore.LockRenew())
+		leases[i], err = f.store.Lock(f.ctx, name, inkanstore.LockTTL(4*renewable), inkanstore.LockRenew())
 		return err
 	}))
 	return leases
@@ -157,9 +158,13 @@ func renewalsAreBatched(f *fixture) {
 func (f *fixture) goesOnWhileStuck(stuck func(returned *atomic.Int32) error, release func() error, otherKeys ...string) {
 	f.t.Helper()
 	var returned atomic.Int32
-	check, lease := f.watchConnections(), f.renewing([]string{"lease"})[0]
+	// A pool of three keeps no connection for renewals, so one may wait for a stalled write.
+	lengths := pick(f.site.pool == 3, 2, 1)
+	check, lease := f.watchConnections(), f.lock(f.store, "lease", inkanstore.LockTTL(time.Duration(lengths)*renewable), inkanstore.LockRenew())
 	waiting := inBackground(func() error { return stuck(&returned) })
-	f.outlastsItsTTL(lease, "lease")
+	for range lengths {
+		f.outlastsItsTTL(lease, "lease")
+	}
 	f.NoError(f.writeAll(append(numbered("z", crowd), otherKeys...), new(atomic.Int32)))
 	f.holdsIn(f.store, "z0", 1)
 	f.NoError(f.lock(f.store, "name").Unlock(f.ctx))

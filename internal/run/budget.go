@@ -86,8 +86,9 @@ func (b *budget) allows(use Use, maxOpen int) bool {
 	case Read:
 		return n[Read] <= share
 	case WriteBatch, Solo, Nested:
-		// These can stall, so only the first of each takes the last connection.
-		return n[use] == 0 || (n[use] <= share && slow+n[WriteBatch]+n[Solo]+n[Nested] < limit-1)
+		// These can stall, so only the first write, and the first Nested, takes the last connection.
+		first := n[use] == 0 && (use == Nested || n[WriteBatch]+n[Solo] == 0)
+		return first || (n[use] <= share && slow+n[WriteBatch]+n[Solo]+n[Nested] < limit-1)
 	case Direct:
 		// Of two, one stuck here and one Hold would leave none for the Hold's function.
 		return maxOpen != 3 && slowRoom && n[Direct]+b.abandoned(Direct) < share

@@ -59,6 +59,9 @@ func (g *gaps) forget(keys []string) {
 // findGaps is told of new keys whose insert stalled, and tries each by itself.
 // If that fails, the next stall will look again.
 func (s *store) findGaps(ctx context.Context, c run.Conn, keys []string) {
+	if known := slices.IndexFunc(keys, s.gaps.covers); known >= 0 { // that explains it, so try no other
+		keys = keys[known : known+1]
+	}
 	s.gaps.forget(keys)
 	neighbours := "SELECT (SELECT MAX(k) FROM " + s.name + " WHERE k < ?), (SELECT MIN(k) FROM " + s.name + " WHERE k > ?)"
 	_ = briefly(ctx, c, func(ctx context.Context, c run.Conn) error {
