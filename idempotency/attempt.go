@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
+
+	"github.com/inkanstore/inkanstore/internal/group"
 )
 
 const (
@@ -103,7 +105,7 @@ func (a *attempt) takeOver(ctx context.Context, old record) (late *reply, err er
 			release(ctx, lease)
 		}
 	}()
-	if !old.ended() && !sleep(ctx, lateReply) {
+	if !old.ended() && !group.Sleep(ctx, lateReply, nil) {
 		return nil, ctx.Err()
 	}
 	err = a.swap(ctx, a.record(begun, nil), a.keys.recordLife(), func(current record) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/group"
 )
 
 // claim keeps other requests off a key while its handler runs.
@@ -32,7 +33,7 @@ func (k *Keys) claimByRecord(ctx context.Context, id string, sent time.Time) *cl
 	c.expires = sent.Add(k.claimTTL - k.claimTTL/20 - time.Millisecond)
 	go func() {
 		defer close(c.done)
-		if !sleep(c.ctx, time.Until(sent.Add(k.claimTTL/3))) {
+		if !group.Sleep(c.ctx, time.Until(sent.Add(k.claimTTL/3)), nil) {
 			return
 		}
 		lease, err := c.lock()
@@ -74,7 +75,7 @@ func (c *claim) lock() (*inkanstore.Lease, error) {
 		if err == nil || errors.Is(err, inkanstore.ErrClosed) {
 			return lease, err
 		}
-		sleep(ctx, min(c.keys.claimTTL/20, time.Second))
+		group.Sleep(ctx, min(c.keys.claimTTL/20, time.Second), nil)
 	}
 	return nil, inkanstore.ErrLockLost
 }
@@ -84,7 +85,7 @@ func (c *claim) lock() (*inkanstore.Lease, error) {
 func (c *claim) keep(lease *inkanstore.Lease) {
 	defer release(c.ctx, lease)
 	defer context.AfterFunc(lease.Context(), func() { c.cancel(context.Cause(lease.Context())) })()
-	for life := c.keys.recordLife(); sleep(c.ctx, life/10); {
+	for life := c.keys.recordLife(); group.Sleep(c.ctx, life/10, nil); {
 		if _, err := c.keys.store.Expire(c.ctx, c.id, life); err != nil && c.ctx.Err() == nil {
 			c.keys.log(c.ctx, err)
 		}
@@ -134,14 +135,4 @@ func (k *Keys) lock(ctx context.Context, store *inkanstore.Store, id string) (*i
 // found without it, so a failure changes no answer.
 func release(ctx context.Context, lease *inkanstore.Lease) {
 	_ = lease.Unlock(context.WithoutCancel(ctx))
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/group"
 )
 
 // listenDelay spares a job that ends at once the cost of a subscription.
@@ -121,7 +122,7 @@ func (w *worker) renew(ctx context.Context) error {
 
 // listen waits for a cancel. If it cannot subscribe, the heartbeat still looks.
 func (w *worker) listen(key string) {
-	if sleep(w.ctx, listenDelay) {
+	if group.Sleep(w.ctx, listenDelay, nil) {
 		err := w.store.Listen(w.ctx, key, func(inkanstore.Message) { w.cancel(ErrCanceled) }, func() { w.checkCancel(key) })
 		if w.ctx.Err() == nil {
 			w.logFailure(w.ctx, "listen for a cancel", err)
@@ -150,7 +151,7 @@ func (w *worker) finish(end record) {
 		switch {
 		case errors.Is(err, inkanstore.ErrTooLarge) && end.Result != nil:
 			end.State, end.Result, end.Error = Failed, nil, "the job's result is too large to store"
-		case err == nil || errors.Is(err, inkanstore.ErrTooLarge) || !sleep(w.held.Context(), min(w.lease/10, time.Second)):
+		case err == nil || errors.Is(err, inkanstore.ErrTooLarge) || !group.Sleep(w.held.Context(), min(w.lease/10, time.Second), nil):
 			return
 		}
 	}
@@ -162,14 +163,4 @@ func (w *worker) try(action string, fn func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), w.lease)
 	defer cancel()
 	w.logFailure(ctx, action, fn(ctx))
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
