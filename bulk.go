@@ -39,7 +39,7 @@ func (s *Store) GetMany(ctx context.Context, keys []string, dest any) error {
 		}
 		// Decoded afterwards, so that no unmarshal method runs with a connection held.
 		values := make(map[string][]byte, len(keys))
-		if err := s.core.KV.GetAll(ctx, c, stored, func(key string, value []byte) { values[given[key]] = value }); err != nil {
+		if err := s.view().Core.KV.GetAll(ctx, c, stored, func(key string, value []byte) { values[given[key]] = value }); err != nil {
 			return false, err
 		}
 		for key, raw := range values {
@@ -63,7 +63,7 @@ func (s *Store) SetMany(ctx context.Context, values map[string]any, ttl time.Dur
 		rows := make([]engine.Change, 0, len(values))
 		for key, value := range values {
 			row := engine.Change{TTL: ttl}
-			if row.Key, err = s.space.Encode("key", key); err != nil {
+			if row.Key, err = s.view().Space.Encode("key", key); err != nil {
 				return false, err
 			}
 			if row.Value, err = s.encode(c, value); err != nil {
@@ -71,7 +71,7 @@ func (s *Store) SetMany(ctx context.Context, values map[string]any, ttl time.Dur
 			}
 			rows = append(rows, row)
 		}
-		return true, s.core.KV.SetAll(ctx, c, rows)
+		return true, s.view().Core.KV.SetAll(ctx, c, rows)
 	})
 	return err
 }
@@ -82,11 +82,11 @@ func (s *Store) SetMany(ctx context.Context, values map[string]any, ttl time.Dur
 // have to wait for its end.
 func (s *Store) Clear(ctx context.Context) error {
 	_, err := s.do(ctx, "clear", core.StoreTable, func(c run.Conn) (bool, error) {
-		if s.space.Path() == "" {
+		if s.view().Space.Path() == "" {
 			return false, errors.New("inkanstore: Clear needs a Namespace, because a prefix can meet another and its long keys are hashed")
 		}
-		from, to := s.space.Range()
-		return true, s.core.KV.Clear(ctx, c, from, to)
+		from, to := s.view().Space.Range()
+		return true, s.view().Core.KV.Clear(ctx, c, from, to)
 	})
 	return err
 }
@@ -94,7 +94,7 @@ func (s *Store) Clear(ctx context.Context) error {
 func (s *Store) encodeKeys(keys []string) (stored []string, err error) {
 	stored = make([]string, len(keys))
 	for i, key := range keys {
-		if stored[i], err = s.space.Encode("key", key); err != nil {
+		if stored[i], err = s.view().Space.Encode("key", key); err != nil {
 			return nil, err
 		}
 	}

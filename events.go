@@ -32,13 +32,13 @@ type Subscription struct {
 func (s *Store) Publish(ctx context.Context, channel string, message any) error {
 	_, err := s.do(ctx, "publish", core.EventsTable, func(c run.Conn) (_ bool, err error) {
 		m := new(engine.Message)
-		if m.Channel, err = s.space.Encode("channel", channel); err != nil {
+		if m.Channel, err = s.view().Space.Encode("channel", channel); err != nil {
 			return false, err
 		}
 		if m.Body, err = s.encode(c, message); err != nil {
 			return false, err
 		}
-		return true, s.core.Feed.Publish(ctx, c, m)
+		return true, s.view().Core.Feed.Publish(ctx, c, m)
 	})
 	return err
 }
@@ -50,14 +50,14 @@ func (s *Store) Publish(ctx context.Context, channel string, message any) error 
 func (s *Store) Subscribe(ctx context.Context, channel string) (*Subscription, error) {
 	sub := &Subscription{messages: make(chan Message)}
 	_, err := s.do(ctx, "subscribe", core.EventsTable, func(c run.Conn) (bool, error) {
-		stored, err := s.space.Encode("channel", channel)
+		stored, err := s.view().Space.Encode("channel", channel)
 		switch {
 		case err != nil:
 			return false, err
 		case c.InTx():
 			return false, fmt.Errorf("%w: a subscription would outlive it; subscribe first", ErrInTransaction)
 		}
-		sub.reader, err = s.core.Feed.Subscribe(ctx, stored, sub.send, func() { close(sub.messages) })
+		sub.reader, err = s.view().Core.Feed.Subscribe(ctx, stored, sub.send, func() { close(sub.messages) })
 		return true, err
 	})
 	if err != nil {
@@ -114,7 +114,7 @@ func (s *Store) Listen(ctx context.Context, channel string, onMessage func(Messa
 		if errors.Is(err, ErrMessagesLost) {
 			onReset()
 		}
-		if !group.Sleep(ctx, min(s.plugin.config.Poll, time.Second), nil) {
+		if !group.Sleep(ctx, min(s.view().Core.Config.Poll, time.Second), nil) {
 			return ctx.Err()
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
-	"gorm.io/gorm/logger"
 	gormschema "gorm.io/gorm/schema"
 	"gorm.io/plugin/dbresolver"
 
@@ -55,36 +54,19 @@ const (
 	OutcomeError Outcome = "error"
 )
 
-// observe starts timing an operation, and returns the function that reports it.
-func (s *Store) observe(ctx context.Context, operation string) func(waited time.Duration, ok bool, err error) {
-	if s.plugin == nil || s.plugin.observer == nil {
-		return func(time.Duration, bool, error) {}
+// tell passes a call on to the observer.
+func (observer Observer) tell(ctx context.Context, call core.Call) {
+	outcome := OutcomeOK
+	switch err := call.Err; {
+	case errors.Is(err, ErrLockTaken), errors.Is(err, ErrTimeout), err == nil && !call.OK:
+		outcome = OutcomeMiss
+	case err != nil:
+		outcome = OutcomeError
 	}
-	began := time.Now()
-	return func(waited time.Duration, ok bool, err error) {
-		outcome := OutcomeOK
-		switch {
-		case errors.Is(err, ErrLockTaken), errors.Is(err, ErrTimeout), err == nil && !ok:
-			outcome = OutcomeMiss
-		case err != nil:
-			outcome = OutcomeError
-		}
-		s.plugin.observer(ctx, Observation{
-			Operation: operation, Namespace: s.space.Path(), Waited: waited, Duration: time.Since(began), Outcome: outcome, Err: err,
-		})
-	}
-}
-
-// reporter returns where background failures go.
-func (p *Plugin) reporter(log logger.Interface) func(task string, err error) {
-	return func(task string, err error) {
-		ctx := context.Background()
-		if observer := p.observer; observer != nil {
-			observer(ctx, Observation{Operation: task, Background: true, Outcome: OutcomeError, Err: err})
-		} else {
-			log.Error(ctx, "inkanstore: background %s failed: %v", task, err)
-		}
-	}
+	observer(ctx, Observation{
+		Operation: call.Operation, Namespace: call.Namespace, Background: call.Background,
+		Waited: call.Waited, Duration: call.Duration, Outcome: outcome, Err: call.Err,
+	})
 }
 
 // registerHooks makes the models behave when the app queries them itself.

@@ -25,7 +25,7 @@ type Lease struct {
 // takes up to a second even then. If it cannot reach the database, the plugin
 // goes on trying for a while, and at worst the lock expires.
 func (l *Lease) Unlock(ctx context.Context) error {
-	done := l.store.observe(ctx, "unlock")
+	done := l.store.view().Observe(ctx, "unlock")
 	err := l.held.Unlock(ctx)
 	done(0, true, err)
 	return err

@@ -41,7 +41,7 @@ func (s *Store) IsLocked(ctx context.Context, name string) (bool, error) {
 // InspectLock describes a lock, if it is held.
 func (s *Store) InspectLock(ctx context.Context, name string) (info LockInfo, held bool, err error) {
 	held, err = s.onLock(ctx, "inspect_lock", name, func(c run.Conn, stored string) (bool, error) {
-		found, err := s.core.Locks.Inspect(ctx, c, stored)
+		found, err := s.view().Core.Locks.Inspect(ctx, c, stored)
 		if len(found) > 0 {
 			info = lockInfo(name, found[0])
 		}
@@ -55,10 +55,10 @@ func (s *Store) InspectLock(ctx context.Context, name string) (info LockInfo, he
 // bare prefix.
 func (s *Store) ListLocks(ctx context.Context) (list []LockInfo, err error) {
 	_, err = s.do(ctx, "list_locks", core.LocksTable, func(c run.Conn) (bool, error) {
-		from, to := s.space.Range()
-		found, err := s.core.Locks.List(ctx, c, from, to)
+		from, to := s.view().Space.Range()
+		found, err := s.view().Core.Locks.List(ctx, c, from, to)
 		for _, held := range found {
-			if name, ours := s.space.Decode(held.Name); ours {
+			if name, ours := s.view().Space.Decode(held.Name); ours {
 				list = append(list, lockInfo(name, held))
 			}
 		}
@@ -75,7 +75,7 @@ func (s *Store) ForceUnlock(ctx context.Context, name string) (freed bool, err e
 		if c.InTx() {
 			return false, fmt.Errorf("%w: ForceUnlock would block the lock until the commit", ErrInTransaction)
 		}
-		return s.core.Locks.Evict(ctx, c, stored)
+		return s.view().Core.Locks.Evict(ctx, c, stored)
 	})
 }
 

@@ -95,7 +95,7 @@ func (s *Store) withLock(ctx context.Context, name string, wait bool, fn func(co
 func (s *Store) LockedTransaction(ctx context.Context, name string, fn func(tx *gorm.DB) error, opts ...LockOption) error {
 	committed := false
 	err := s.WithWaitLock(ctx, name, func(ctx context.Context, lease *Lease) error {
-		err := s.core.Router.AppTx(ctx, s.db, func(tx *gorm.DB) error {
+		err := s.view().Core.Router.AppTx(ctx, s.view().DB, func(tx *gorm.DB) error {
 			if err := cmp.Or(lease.Guard(tx), needs("LockedTransaction", fn == nil)); err != nil {
 				return err
 			}
@@ -115,11 +115,11 @@ func (s *Store) acquire(ctx context.Context, name string, wait bool, opts []Lock
 	if wait {
 		operation = "wait_lock"
 	}
-	done := s.observe(ctx, operation)
+	done := s.view().Observe(ctx, operation)
 	defer func() { done(waited, true, err) }()
 
-	c, err := s.route(ctx, core.LocksTable)
-	if s.core != nil && s.db != nil && run.InTx(s.db) && !errors.Is(err, ErrClosed) {
+	c, err := s.view().Route(ctx, core.LocksTable)
+	if s.view().Core != nil && s.view().DB != nil && run.InTx(s.view().DB) && !errors.Is(err, ErrClosed) {
 		err = fmt.Errorf("%w: a lock that is released before the commit protects nothing; use LockedTransaction", ErrInTransaction)
 	}
 	if err != nil {
@@ -135,10 +135,10 @@ func (s *Store) acquire(ctx context.Context, name string, wait bool, opts []Lock
 	var held *locks.Lease
 	if wait {
 		began := time.Now()
-		held, err = s.core.Locks.Wait(ctx, c, o.Request, o.timeout)
+		held, err = s.view().Core.Locks.Wait(ctx, c, o.Request, o.timeout)
 		waited = time.Since(began)
 	} else {
-		held, err = s.core.Locks.Try(ctx, c, o.Request)
+		held, err = s.view().Core.Locks.Try(ctx, c, o.Request)
 	}
 	if held == nil {
 		return nil, err
@@ -171,7 +171,7 @@ func (s *Store) lockName(name string) (string, error) {
 	if name == "" {
 		return "", fmt.Errorf("%w: lock name is empty", ErrInvalidKey)
 	}
-	return s.space.Encode("lock name", name)
+	return s.view().Space.Encode("lock name", name)
 }
 
 func checkLeaseTTL(ttl time.Duration) error {

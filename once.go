@@ -48,7 +48,7 @@ func (s *Store) Remember(ctx context.Context, key string, dest any, ttl time.Dur
 			}
 			return err
 		}
-		return s.core.Once.Remember(ctx, c, call, decode, func(ctx context.Context) ([]byte, error) {
+		return s.view().Core.Once.Remember(ctx, c, call, decode, func(ctx context.Context) ([]byte, error) {
 			value, err := compute(ctx)
 			if err == nil {
 				err = whole(value)
@@ -79,7 +79,7 @@ func (s *Store) RunOnce(ctx context.Context, key string, period time.Duration, f
 		if err := needs("RunOnce", fn == nil); err != nil {
 			return once.Result{}, err
 		}
-		return s.core.Once.Run(ctx, c, call, fn)
+		return s.view().Core.Once.Run(ctx, c, call, fn)
 	})
 }
 
@@ -90,24 +90,24 @@ func (s *Store) once(
 	do func(run.Conn, lockOptions, once.Call) (once.Result, error),
 ) (ran bool, err error) {
 	var result once.Result
-	done := s.observe(ctx, name)
+	done := s.view().Observe(ctx, name)
 	// A Remember that ran its function missed, and a RunOnce that did not.
 	defer func() { done(result.Waited, result.Ran == (name == "run_once"), err) }()
-	c, err := s.route(ctx, core.StoreTable)
+	c, err := s.view().Route(ctx, core.StoreTable)
 	if err != nil {
 		return false, err
 	}
 	if c.InTx() {
 		return false, fmt.Errorf("%w: it takes a lock, which would be released before the commit", ErrInTransaction)
 	}
-	_, invalid := s.space.Encode("key", key)
+	_, invalid := s.view().Space.Encode("key", key)
 	o, err := s.lockOptions(opts, true)
 	if err = errors.Join(invalid, checkTTL(ttl), err, ctx.Err()); err != nil {
 		return false, err
 	}
 	result, err = do(c, o, once.Call{
-		Space: s.space, Key: key, TTL: ttl, Lock: o.Request, Timeout: o.timeout,
-		Locks: func() (run.Conn, error) { return s.route(ctx, core.LocksTable) },
+		Space: s.view().Space, Key: key, TTL: ttl, Lock: o.Request, Timeout: o.timeout,
+		Locks: func() (run.Conn, error) { return s.view().Route(ctx, core.LocksTable) },
 	})
 	return result.Ran, err
 }

@@ -71,7 +71,13 @@ func WithMaxValueSize(bytes int) Option { return func(c *config) { c.MaxValue = 
 
 // WithObserver sets the function that is told of each operation and each
 // background failure. Without one, background failures go to GORM's logger.
-func WithObserver(observer Observer) Option { return func(c *config) { c.Observer = observer } }
+func WithObserver(observer Observer) Option {
+	return func(c *config) {
+		if c.Observer = nil; observer != nil {
+			c.Observer = observer.tell
+		}
+	}
+}
 
 // WithBackgroundPool gives renewal, polling and sweeping a pool of their own,
 // for an app whose pool runs full. It must reach the primary that holds the

@@ -15,19 +15,14 @@ const pluginName = "inkanstore"
 
 // Plugin is the [gorm.Plugin]. Register it with db.Use, then call [From].
 type Plugin struct {
-	config   config
-	observer Observer
-	mu       sync.Mutex // orders Initialize and Close
-	closed   atomic.Bool
-	core     atomic.Pointer[core.Core]
+	config config
+	mu     sync.Mutex // orders Initialize and Close, and guards closed
+	closed bool
+	core   atomic.Pointer[core.Core]
 }
 
 // New returns a plugin for one database.
-func New(opts ...Option) *Plugin {
-	p := &Plugin{config: newConfig(opts)}
-	p.observer, _ = p.config.Observer.(Observer)
-	return p
-}
+func New(opts ...Option) *Plugin { return &Plugin{config: newConfig(opts)} }
 
 // Name implements [gorm.Plugin].
 func (p *Plugin) Name() string { return pluginName }
@@ -40,7 +35,7 @@ func (p *Plugin) Initialize(db *gorm.DB) error {
 	switch {
 	case db.Plugins[pluginName] == gorm.Plugin(p) && p.core.Load() != nil:
 		return nil // dbresolver calls this again for each source and replica
-	case p.closed.Load():
+	case p.closed:
 		return ErrClosed
 	case p.core.Load() != nil:
 		return errors.New("inkanstore: this plugin is in use on another *gorm.DB; call New for each")
@@ -49,7 +44,7 @@ func (p *Plugin) Initialize(db *gorm.DB) error {
 	if err != nil {
 		return err
 	}
-	c, err := core.Open(db, p.config, space, tables, p.reporter(db.Logger))
+	c, err := core.Open(db, p.config, space, tables)
 	if err != nil {
 		return err
 	}
@@ -73,7 +68,7 @@ func (p *Plugin) Initialize(db *gorm.DB) error {
 // the app's. Close may be called twice, but not from an [Observer].
 func (p *Plugin) Close() error {
 	p.mu.Lock()
-	p.closed.Store(true)
+	p.closed = true
 	p.mu.Unlock()
 	if c := p.core.Load(); c != nil {
 		c.Close()

@@ -17,7 +17,7 @@ import (
 // nil dest only asks whether the key is there. JSON's null is a value, not a miss.
 func (s *Store) Get(ctx context.Context, key string, dest any) (found bool, err error) {
 	return s.onDest(ctx, "get", key, dest, 0, func(c run.Conn, key string) (bool, error) {
-		value, err := s.core.KV.Get(ctx, c, key)
+		value, err := s.view().Core.KV.Get(ctx, c, key)
 		if value == nil {
 			return false, err
 		}
@@ -43,7 +43,7 @@ func (s *Store) AddOrGet(ctx context.Context, key string, value any, ttl time.Du
 		if err != nil {
 			return false, err
 		}
-		old, err := s.core.KV.AddOrGet(ctx, c, &engine.Op{Kind: engine.Add, Key: key, Value: raw, TTL: ttl})
+		old, err := s.view().Core.KV.AddOrGet(ctx, c, &engine.Op{Kind: engine.Add, Key: key, Value: raw, TTL: ttl})
 		if old == nil {
 			return true, err
 		}
@@ -62,7 +62,7 @@ func (s *Store) Replace(ctx context.Context, key string, value any, ttl time.Dur
 func (s *Store) Take(ctx context.Context, key string, dest any) (found bool, err error) {
 	return s.onDest(ctx, "take", key, dest, 0, func(c run.Conn, key string) (bool, error) {
 		var commit func()
-		found, err := s.core.KV.Take(ctx, c, key, func(value []byte) (err error) {
+		found, err := s.view().Core.KV.Take(ctx, c, key, func(value []byte) (err error) {
 			commit, err = codec.Rehearse(value, dest)
 			return err
 		})
@@ -79,7 +79,7 @@ func (s *Store) Take(ctx context.Context, key string, dest any) (found bool, err
 func (s *Store) Increment(ctx context.Context, key string, by int64, ttl time.Duration) (count int64, err error) {
 	_, err = s.onKey(ctx, "increment", key, ttl, func(c run.Conn, key string) (_ bool, err error) {
 		op := &engine.Op{Kind: engine.Increment, Key: key, By: by, TTL: ttl}
-		if _, err = s.core.KV.Write(ctx, c, op); err == nil {
+		if _, err = s.view().Core.KV.Write(ctx, c, op); err == nil {
 			count = op.Count
 		}
 		return true, err
@@ -104,7 +104,7 @@ func (s *Store) Update(ctx context.Context, key string, dest any, ttl time.Durat
 		}
 		var before, after []byte
 		var took time.Duration
-		err := s.core.KV.Update(ctx, c, key, func(entry engine.Entry) (_ *engine.Change, err error) {
+		err := s.view().Core.KV.Update(ctx, c, key, func(entry engine.Entry) (_ *engine.Change, err error) {
 			var old []byte
 			if entry.Live() {
 				old = entry.Value
@@ -139,7 +139,7 @@ func (s *Store) Delete(ctx context.Context, keys ...string) error {
 		if err != nil {
 			return false, err
 		}
-		return true, s.core.KV.Delete(ctx, c, stored)
+		return true, s.view().Core.KV.Delete(ctx, c, stored)
 	})
 	return err
 }
@@ -148,7 +148,7 @@ func (s *Store) Delete(ctx context.Context, keys ...string) error {
 // never expires.
 func (s *Store) TTL(ctx context.Context, key string) (left time.Duration, found bool, err error) {
 	found, err = s.onKey(ctx, "ttl", key, 0, func(c run.Conn, key string) (bool, error) {
-		entries, err := s.core.KV.Read(ctx, c, engine.TTL, key)
+		entries, err := s.view().Core.KV.Read(ctx, c, engine.TTL, key)
 		if err != nil || !entries[0].Live() {
 			return false, err
 		}
@@ -161,7 +161,7 @@ func (s *Store) TTL(ctx context.Context, key string) (left time.Duration, found 
 // Expire gives a key a new TTL, from now. A ttl of 0 is no expiry.
 func (s *Store) Expire(ctx context.Context, key string, ttl time.Duration) (found bool, err error) {
 	return s.onKey(ctx, "expire", key, ttl, func(c run.Conn, key string) (bool, error) {
-		return s.core.KV.Write(ctx, c, &engine.Op{Kind: engine.Expire, Key: key, TTL: ttl})
+		return s.view().Core.KV.Write(ctx, c, &engine.Op{Kind: engine.Expire, Key: key, TTL: ttl})
 	})
 }
 
@@ -182,7 +182,7 @@ func (s *Store) write(ctx context.Context, name string, kind engine.Kind, key st
 		if err != nil {
 			return false, err
 		}
-		done, err := s.core.KV.Write(ctx, c, &engine.Op{Kind: kind, Key: key, Value: raw, TTL: ttl})
+		done, err := s.view().Core.KV.Write(ctx, c, &engine.Op{Kind: kind, Key: key, Value: raw, TTL: ttl})
 		return done || kind == engine.Set, err
 	})
 }

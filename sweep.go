@@ -18,7 +18,7 @@ func (s *Store) Sweep(ctx context.Context) (deleted int64, err error) {
 			return false, fmt.Errorf("%w: Sweep would hold its locks until the commit", ErrInTransaction)
 		}
 		var err error
-		deleted, _, err = s.core.Sweep(ctx, func(t *run.Table) (run.Conn, error) { return t.Conn(ctx, s.db) })
+		deleted, _, err = s.view().Core.Sweep(ctx, func(t *run.Table) (run.Conn, error) { return t.Conn(ctx, s.view().DB) })
 		return true, err
 	})
 	return deleted, err

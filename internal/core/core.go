@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"gorm.io/gorm"
@@ -43,8 +44,8 @@ type Config struct {
 	Sweep, Poll, Retention time.Duration
 	MaxValue               int
 	Background             *sql.DB
-	// Observer is the root package's type.
-	Observer any
+	// Observer may be nil.
+	Observer func(context.Context, Call)
 	// Engine returns the engine for the name of a GORM dialector.
 	Engine func(dialect string) (engine.Engine, error)
 }
@@ -62,6 +63,7 @@ func EngineFor(dialect string) (engine.Engine, error) {
 
 // Core is one plugin's parts.
 type Core struct {
+	Config Config
 	Engine engine.Engine
 	Space  keys.Space
 	Group  *group.Group
@@ -71,12 +73,20 @@ type Core struct {
 	Feed   *events.Feed
 	Locks  *locks.Manager
 	Once   *once.Manager
+	closed atomic.Bool
 }
 
 // Open creates the tables that are missing and checks them all, unless db is a
-// dry run. Background failures go to report.
-func Open(db *gorm.DB, config Config, space keys.Space, tables [TableCount]*schema.Table, report func(task string, err error)) (c *Core, err error) {
-	c = &Core{Space: space, Group: group.New(report)}
+// dry run.
+func Open(db *gorm.DB, config Config, space keys.Space, tables [TableCount]*schema.Table) (c *Core, err error) {
+	log := db.Logger
+	c = &Core{Config: config, Space: space, Group: group.New(func(task string, err error) {
+		if config.Observer != nil {
+			config.Observer(context.Background(), Call{Operation: task, Background: true, Err: err})
+		} else {
+			log.Error(context.Background(), "inkanstore: background %s failed: %v", task, err)
+		}
+	})}
 	if c.Engine, err = config.Engine(db.Name()); err != nil {
 		return nil, err
 	}
@@ -103,6 +113,7 @@ func Open(db *gorm.DB, config Config, space keys.Space, tables [TableCount]*sche
 
 // Close ends the leases' contexts and the goroutines, and frees the connections.
 func (c *Core) Close() {
+	c.closed.Store(true)
 	c.Locks.Close()
 	c.Group.Close()
 	c.Locks.Close() // again, for a lease that Remember has acquired meanwhile

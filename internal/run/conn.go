@@ -68,13 +68,9 @@ type Result struct{ Affected, InsertID int64 }
 
 // Exec runs a write.
 func (c Conn) Exec(ctx context.Context, st Stmt) (result Result, err error) {
-	if c.session != nil {
-		c.session.wrote = true
-	} else if len(st.Args) > 0 && c.pool.traits.Prepare {
-		st.Args = append([]any{&tripwire{arg: st.Args[0]}}, st.Args[1:]...)
-	}
-	err = c.run(ctx, st, Solo, func(ctx context.Context, to target) (int64, error) {
-		reply, err := to.exec(ctx, st.Args)
+	st.Writes = true
+	err = c.run(ctx, st, func(ctx context.Context, to target) (int64, error) {
+		reply, err := to.exec(ctx)
 		if err == nil {
 			result.InsertID, _ = reply.LastInsertId() // not every driver has one
 			result.Affected, err = reply.RowsAffected()
@@ -84,10 +80,10 @@ func (c Conn) Exec(ctx context.Context, st Stmt) (result Result, err error) {
 	return result, err
 }
 
-// Each runs a read, and calls scan for each row.
+// Each runs a query, and calls scan for each row.
 func (c Conn) Each(ctx context.Context, st Stmt, scan func(*sql.Rows) error) error {
-	return c.run(ctx, st, Read, func(ctx context.Context, to target) (int64, error) {
-		n, err := to.each(ctx, st.Args, scan)
+	return c.run(ctx, st, func(ctx context.Context, to target) (int64, error) {
+		n, err := to.each(ctx, scan)
 		if err != nil && n > 0 && !c.inside() {
 			err = final{err} // running it again would repeat rows
 		}
@@ -95,7 +91,7 @@ func (c Conn) Each(ctx context.Context, st Stmt, scan func(*sql.Rows) error) err
 	})
 }
 
-// Row runs a read of at most one row.
+// Row runs a query of at most one row.
 func (c Conn) Row(ctx context.Context, st Stmt, dest ...any) (found bool, err error) {
 	err = c.Each(ctx, st, func(rows *sql.Rows) error {
 		found = true
@@ -104,7 +100,7 @@ func (c Conn) Row(ctx context.Context, st Stmt, dest ...any) (found bool, err er
 	return found && err == nil, err
 }
 
-// Column runs a read of one column.
+// Column runs a query of one column.
 func Column[T any](ctx context.Context, c Conn, st Stmt) (values []T, err error) {
 	err = c.Each(ctx, st, func(rows *sql.Rows) error {
 		var value T
@@ -118,7 +114,7 @@ func Column[T any](ctx context.Context, c Conn, st Stmt) (values []T, err error)
 // Prepare has the server check a statement with arguments, grants included,
 // without running it.
 func (c Conn) Prepare(ctx context.Context, st Stmt) error {
-	return c.run(ctx, st, Read, func(context.Context, target) (int64, error) { return 0, nil })
+	return c.run(ctx, st, func(context.Context, target) (int64, error) { return 0, nil })
 }
 
 // tripwire is an argument that notes being read, which database/sql does only
@@ -153,9 +149,18 @@ type action func(context.Context, target) (int64, error)
 
 func (c Conn) inside() bool { return c.tx != nil || c.session != nil }
 
-func (c Conn) run(ctx context.Context, st Stmt, use Use, act action) error {
+func (c Conn) run(ctx context.Context, st Stmt, act action) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	use := Read
+	if st.Writes {
+		use = Solo
+		if c.session != nil {
+			c.session.wrote = true
+		} else if len(st.Args) > 0 && c.pool.traits.Prepare {
+			st.Args = append([]any{&tripwire{arg: st.Args[0]}}, st.Args[1:]...)
+		}
 	}
 	if c.config == nil {
 		ctx, cancel := c.Bounded(ctx)

@@ -59,6 +59,8 @@ type Stmt struct {
 	Keep bool
 	// Quiet is set if a refusal is an answer, and no failure to log.
 	Quiet bool
+	// Writes is set for a statement that returns rows and is no mere read.
+	Writes bool
 }
 
 // SQL returns a statement that is prepared for one use.

@@ -7,27 +7,28 @@ import (
 	"gorm.io/gorm"
 )
 
-// target is a statement that lacks only its arguments: either prepared, or
-// text and the connection to give it to.
+// target is a statement that is about to be sent: either prepared, or text and
+// the connection to give it to.
 type target struct {
 	stmt  *sql.Stmt
 	conn  gorm.ConnPool
 	query string
+	args  []any
 }
 
-func (t target) exec(ctx context.Context, args []any) (sql.Result, error) {
+func (t target) exec(ctx context.Context) (sql.Result, error) {
 	if t.stmt != nil {
-		return t.stmt.ExecContext(ctx, args...)
+		return t.stmt.ExecContext(ctx, t.args...)
 	}
-	return t.conn.ExecContext(ctx, t.query, args...)
+	return t.conn.ExecContext(ctx, t.query, t.args...)
 }
 
-func (t target) each(ctx context.Context, args []any, scan func(*sql.Rows) error) (n int64, err error) {
+func (t target) each(ctx context.Context, scan func(*sql.Rows) error) (n int64, err error) {
 	var rows *sql.Rows
 	if t.stmt != nil {
-		rows, err = t.stmt.QueryContext(ctx, args...)
+		rows, err = t.stmt.QueryContext(ctx, t.args...)
 	} else {
-		rows, err = t.conn.QueryContext(ctx, t.query, args...)
+		rows, err = t.conn.QueryContext(ctx, t.query, t.args...)
 	}
 	if err != nil {
 		return 0, err
@@ -53,7 +54,7 @@ func (c Conn) send(ctx context.Context, st Stmt, act action) (int64, error) {
 			if err != nil {
 				return 0, err
 			}
-			return act(ctx, target{stmt: stmt})
+			return act(ctx, target{stmt: stmt, args: st.Args})
 		}
 	} else if conn == nil {
 		p.makeRoom()
@@ -63,7 +64,7 @@ func (c Conn) send(ctx context.Context, st Stmt, act action) (int64, error) {
 			return 0, err
 		} else if stmt != nil {
 			defer giveBack()
-			return act(ctx, target{stmt: stmt})
+			return act(ctx, target{stmt: stmt, args: st.Args})
 		}
 	}
 	if conn == nil {
@@ -76,14 +77,14 @@ func (c Conn) send(ctx context.Context, st Stmt, act action) (int64, error) {
 		conn = pinned
 	}
 	if !prepare {
-		return act(p.steady(ctx), target{conn: conn, query: st.SQL})
+		return act(p.steady(ctx), target{conn: conn, query: st.SQL, args: st.Args})
 	}
 	stmt, err := conn.PrepareContext(ctx, st.SQL)
 	if err != nil {
 		return 0, err
 	}
 	defer stmt.Close()
-	return act(ctx, target{stmt: stmt})
+	return act(ctx, target{stmt: stmt, args: st.Args})
 }
 
 // kept returns the statement that the pool keeps prepared, or else nil.
