@@ -1,11 +1,13 @@
 package inkanstore
 
 import (
+	"context"
 	"database/sql/driver"
 	"fmt"
 	"time"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 	gormschema "gorm.io/gorm/schema"
 
 	"github.com/inkanstore/inkanstore/internal/core"
@@ -20,6 +22,15 @@ func (Key) GormDataType() string { return schema.Key }
 
 // GormDBDataType implements GORM's interface for custom types.
 func (Key) GormDBDataType(db *gorm.DB, field *gormschema.Field) string { return columnType(db, field) }
+
+// GormValue implements [gorm.Valuer]. PostgreSQL takes a key as bytes.
+func (k Key) GormValue(_ context.Context, db *gorm.DB) clause.Expr {
+	var value any = string(k)
+	if engine, err := core.EngineFor(db.Name()); err == nil {
+		value = engine.Key(string(k))
+	}
+	return clause.Expr{SQL: "?", Vars: []any{value}}
+}
 
 // Text is a column of UTF-8 text of any length.
 type Text string
@@ -47,8 +58,8 @@ func (t *Time) Scan(src any) (err error) {
 		t.Time = time.Time{}
 	case time.Time: // the driver has read UTC's digits as being in loc
 		if mayHaveMoved(src) {
-			return fmt.Errorf("inkanstore: the driver may have moved this time out of the hour that %s skips; select the column as %s",
-				src.Location(), fmt.Sprintf(timeAsText, "column"))
+			return fmt.Errorf("inkanstore: the driver may have moved this time out of the hour that %s skips; select the column as text, "+
+				"with CAST(column AS CHAR) or on PostgreSQL column::text", src.Location())
 		}
 		t.Time = digitsIn(src, time.UTC)
 	case []byte:

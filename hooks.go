@@ -3,7 +3,6 @@ package inkanstore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -76,13 +75,13 @@ func (p *Plugin) registerHooks(db *gorm.DB, engine engine.Engine) error {
 	scope := func(db *gorm.DB) { p.scopeModel(db.Statement, engine) }
 	query := func(db *gorm.DB) {
 		if p.scopeModel(db.Statement, engine) {
-			selectTimesAsText(db.Statement)
+			selectTimesAsText(db.Statement, engine)
 		}
 	}
 	// Here the destination is not known yet, so only whole rows are taken to be models.
 	row := func(db *gorm.DB) {
 		if p.scopeModel(db.Statement, engine) && len(db.Statement.Selects) == 0 {
-			selectTimesAsText(db.Statement)
+			selectTimesAsText(db.Statement, engine)
 		}
 	}
 	callbacks := db.Callback()
@@ -156,12 +155,9 @@ func hideDead(stmt *gorm.Statement, engine engine.Engine, t core.Table) {
 	stmt.Clauses[mark] = clause.Clause{}
 }
 
-// timeAsText is the SQL for a time column's digits, on MySQL and SQLite alike.
-const timeAsText = "CAST(%s AS CHAR)"
-
 // selectTimesAsText has a query fetch as text each column that is read into a
 // [Time]. A driver would put the digits in the DSN's location, which can change them.
-func selectTimesAsText(stmt *gorm.Statement) {
+func selectTimesAsText(stmt *gorm.Statement, engine engine.Engine) {
 	c := stmt.Clauses["SELECT"]
 	// A builder, because GORM has yet to choose the columns.
 	c.Builder = func(c clause.Clause, builder clause.Builder) {
@@ -171,7 +167,7 @@ func selectTimesAsText(stmt *gorm.Statement) {
 			columns := plainColumns(stmt, selected.Columns)
 			for i, column := range columns {
 				if column.Alias == "" && readsIntoTime(stmt, column.Name) {
-					columns[i] = clause.Column{Name: fmt.Sprintf(timeAsText, stmt.Quote(column)), Alias: stmt.Quote(column.Name), Raw: true}
+					columns[i] = clause.Column{Name: engine.TimeAsText(stmt.Quote(column)), Alias: stmt.Quote(column.Name), Raw: true}
 					selected.Columns = columns
 				}
 			}

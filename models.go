@@ -68,8 +68,8 @@ type Lock struct {
 func (Lock) TableName() string { return "inkan_locks" }
 
 // DDL returns the statements that create the tables, for teams that migrate
-// with SQL files. The dialect is "mysql", which covers MariaDB, or "sqlite".
-// It needs no database.
+// with SQL files. The dialect is "mysql", which covers MariaDB, "postgres" or
+// "sqlite". It needs no database.
 func DDL(dialectName string, opts ...Option) ([]string, error) {
 	_, tables, err := describe(newConfig(opts))
 	if err != nil {

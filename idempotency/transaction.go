@@ -9,6 +9,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/core"
 )
 
 // Request identifies the work of a [Transaction].
@@ -91,7 +92,7 @@ func (t *transaction[T]) open(saved outcome) error {
 // run relies on the key's row to commit once. The lock is there so that a
 // duplicate does not wait on that row.
 func (t *transaction[T]) run(ctx context.Context, db *gorm.DB, fn func(*gorm.DB) (T, error)) (replayed bool, err error) {
-	if db.Name() == "sqlite" { // with one writer, Lock would wait for the open transaction
+	if plugin := core.Of(db); plugin != nil && plugin.Engine.Traits().OneWriter { // Lock would wait for the open transaction
 		switch running, err := t.store.IsLocked(ctx, t.id); {
 		case err != nil:
 			return false, err

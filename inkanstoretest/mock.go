@@ -54,7 +54,7 @@ func Attach(t testing.TB, db *gorm.DB, mock sqlmock.Sqlmock, opts ...inkanstore.
 	use(t, db, append(slices.Clip(opts), inkanstore.WithSweepInterval(0), func(c *core.Config) {
 		c.Engine = func(dialect string) (engine.Engine, error) {
 			usual, err := core.EngineFor(dialect)
-			return mockengine.Engine{Dialect: usual}, err
+			return mockengine.Engine{Engine: usual}, err
 		}
 	}))
 	m := &Mock{Sqlmock: mock, space: core.Of(db).Space, script: &script{t: t, token: FirstToken - 1}}

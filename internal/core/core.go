@@ -14,6 +14,7 @@ import (
 
 	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/engine/mysql"
+	"github.com/inkanstore/inkanstore/internal/engine/postgres"
 	"github.com/inkanstore/inkanstore/internal/engine/sqlite"
 	"github.com/inkanstore/inkanstore/internal/events"
 	"github.com/inkanstore/inkanstore/internal/group"
@@ -55,10 +56,12 @@ func EngineFor(dialect string) (engine.Engine, error) {
 	switch dialect {
 	case "mysql":
 		return mysql.Engine{}, nil
+	case "postgres":
+		return postgres.Engine{}, nil
 	case "sqlite", "sqlite3":
 		return sqlite.Engine{}, nil
 	}
-	return nil, fmt.Errorf("inkanstore: the %q dialect is not supported; use mysql (MySQL or MariaDB) or sqlite", dialect)
+	return nil, fmt.Errorf("inkanstore: the %q dialect is not supported; use mysql (MySQL or MariaDB), postgres or sqlite", dialect)
 }
 
 // Core is one plugin's parts.

@@ -5,7 +5,6 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/codec"
@@ -57,13 +56,19 @@ type Op struct {
 	Refusal error
 }
 
-// Needs returns the sorted keys of ops, and the longest value that [Decide] must see.
+// Reads is the longest value that [Decide] must see for the op.
+func (op *Op) Reads() int {
+	if op.Kind == Increment {
+		return maxCount
+	}
+	return len(op.Old)
+}
+
+// Needs returns the sorted keys of ops, and the most that any of them Reads.
 func Needs(ops []*Op) (keys []string, limit int) {
 	keys = make([]string, len(ops))
 	for i, op := range ops {
-		if keys[i], limit = op.Key, max(limit, len(op.Old)); op.Kind == Increment {
-			limit = max(limit, maxCount)
-		}
+		keys[i], limit = op.Key, max(limit, op.Reads())
 	}
 	slices.Sort(keys)
 	return slices.Compact(keys), limit
@@ -72,13 +77,11 @@ func Needs(ops []*Op) (keys []string, limit int) {
 // Decide gives each op its result, as if they ran one after another on rows,
 // and returns what to write, by key. It passes over those that have an Err.
 func Decide(ops []*Op, rows map[string]Entry) (changes []Change) {
-	ops = slices.DeleteFunc(slices.Clone(ops), func(op *Op) bool { return op.Err != nil })
-	slices.SortStableFunc(ops, func(a, b *Op) int { return strings.Compare(a.Key, b.Key) })
-	for len(ops) > 0 {
+	for _, ops := range ByKey(ops, func(op *Op) string { return op.Key }) {
 		key := ops[0].Key
 		d := draft{Entry: rows[key], change: Change{Key: key, KeepTTL: true, New: !rows[key].Exists}}
-		for ; len(ops) > 0 && ops[0].Key == key; ops = ops[1:] {
-			d.apply(ops[0])
+		for _, op := range ops {
+			d.apply(op)
 		}
 		// A key that came and went leaves nothing to write.
 		if d.changed && (d.Exists || !d.change.New) {

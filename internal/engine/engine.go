@@ -8,6 +8,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +29,10 @@ type Engine interface {
 	ColumnType(*gormschema.Field) string
 	// Now is the SQL for the database's UTC clock.
 	Now() string
+	// TimeAsText is the SQL for a time column's digits, which no driver shifts.
+	TimeAsText(column string) string
+	// Key is a key as a statement's argument.
+	Key(key string) any
 	// DDL returns the statements that create a table, if it is missing.
 	DDL(*schema.Table) []string
 	// SetUp makes sure that the plugin can work on a table, and creates it if it is
@@ -48,6 +53,21 @@ type Outcome struct{ Err error }
 
 // Result returns o, so that shared code can reach it in any kind of call.
 func (o *Outcome) Result() *Outcome { return o }
+
+// ByKey returns the calls for each key, in the order given, with the keys sorted.
+// It leaves out those that have an Err.
+func ByKey[T interface{ Result() *Outcome }](calls []T, key func(T) string) (groups [][]T) {
+	calls = slices.DeleteFunc(slices.Clone(calls), func(call T) bool { return call.Result().Err != nil })
+	slices.SortStableFunc(calls, func(a, b T) int { return strings.Compare(key(a), key(b)) })
+	for len(calls) > 0 {
+		n := 1
+		for n < len(calls) && key(calls[n]) == key(calls[0]) {
+			n++
+		}
+		groups, calls = append(groups, calls[:n:n]), calls[n:]
+	}
+	return groups
+}
 
 // Micros is a TTL as a statement's argument: NULL for none, else rounded up to
 // the columns' millisecond.

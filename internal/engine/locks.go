@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/keys"
@@ -150,17 +149,14 @@ func NeedsFloor(ops []*LockOp, rows map[string]LockRow) bool {
 
 // DecideLocks is [Decide] for locks. A name without a row gets firstToken.
 func DecideLocks(ops []*LockOp, rows map[string]LockRow, firstToken int64) (changes []LockChange) {
-	ops = slices.DeleteFunc(slices.Clone(ops), func(op *LockOp) bool { return op.Err != nil })
-	slices.SortStableFunc(ops, func(a, b *LockOp) int { return strings.Compare(a.Name, b.Name) })
-	for len(ops) > 0 {
+	for _, ops := range ByKey(ops, func(op *LockOp) string { return op.Name }) {
 		name := ops[0].Name
 		row, exists := rows[name]
 		if !exists {
 			row.Clock = firstToken
 		}
 		change, changed := LockChange{Name: name, New: !exists}, false
-		for ; len(ops) > 0 && ops[0].Name == name; ops = ops[1:] {
-			op := ops[0]
+		for _, op := range ops {
 			if op.Done = row.apply(op); op.Done && op.Kind == Acquire {
 				change.By = op
 			}

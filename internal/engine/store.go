@@ -70,14 +70,18 @@ func ScanEntries(ctx context.Context, c run.Conn, st run.Stmt, rows map[string]E
 	var micros sql.NullInt64
 	return c.Each(ctx, st, func(found *sql.Rows) error {
 		err := found.Scan(&key, &value, &micros)
-		// Clamped, because a Duration holds under three centuries.
-		left := time.Duration(max(min(micros.Int64, 2*Century.Microseconds()), -2*Century.Microseconds())) * time.Microsecond
-		if micros.Valid && left == 0 {
-			left = -1
-		}
-		rows[key] = Entry{Exists: true, Value: value, Left: left}
+		rows[key] = Entry{Exists: true, Value: value, Left: Left(micros)}
 		return err
 	})
+}
+
+// Left is [Entry.Left], given the microseconds until a row expires.
+func Left(micros sql.NullInt64) time.Duration {
+	if micros.Valid && micros.Int64 == 0 {
+		return -1
+	}
+	// Clamped, because a Duration holds under three centuries.
+	return time.Duration(max(min(micros.Int64, 2*Century.Microseconds()), -2*Century.Microseconds())) * time.Microsecond
 }
 
 // ReadKind is the call that a Read is for.
@@ -137,6 +141,10 @@ type Change struct {
 	// New is set if the change was decided for a key that had no row.
 	New bool
 }
+
+// Tombstone is a delete that leaves an expired row for the sweep. It can share a
+// statement with other writes, and in a transaction it holds even a missing key.
+func Tombstone(key string) Change { return Change{Key: key, Value: []byte("null"), TTL: Expired} }
 
 // Chunks cuts rows into statements of at most MaxList rows and about 1 MiB.
 func Chunks(rows []Change, maxPacket int) (chunks [][]Change) {

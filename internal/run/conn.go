@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"time"
 
 	"gorm.io/gorm"
@@ -130,13 +131,18 @@ func (t *tripwire) Value() (driver.Value, error) {
 	return t.arg, nil
 }
 
-func sent(args []any) bool {
+// unsent marks the failure to get a connection.
+type unsent struct{ error }
+
+func (u unsent) Unwrap() error { return u.error }
+
+func sent(args []any, err error) bool {
 	if len(args) > 0 {
 		if t, ok := args[0].(*tripwire); ok {
 			return t.read
 		}
 	}
-	return true
+	return err == nil || !errors.As(err, new(unsent))
 }
 
 // final marks an error that is not to be retried, whatever its class.
@@ -180,10 +186,10 @@ func (c Conn) attempts(ctx context.Context, st Stmt, use Use, act action) (n int
 	}
 	err = c.retry(ctx, func() (again bool, _ error) {
 		n, err = c.send(ctx, st, act)
-		return use == Read, c.explain(ctx, err, use != Read && !c.inside() && sent(st.Args))
+		return use == Read, c.explain(ctx, err, use != Read && !c.inside() && sent(st.Args, err))
 	})
-	if err != nil && ctx.Err() != nil && c.MayWait() && !c.InTx() && sent(st.Args) && c.Class(err) == fault.Broken {
-		wait := c.LockWait
+	if err != nil && ctx.Err() != nil && c.MayWait() && !c.InTx() && sent(st.Args, err) && c.Class(err) == fault.Broken {
+		wait := c.Abandoned
 		if c.session != nil {
 			wait = min(wait, time.Second)
 		}

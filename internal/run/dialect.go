@@ -45,6 +45,11 @@ type Limits struct {
 	ASCII bool
 	// LockWait is how long a call waits for a held row before it fails.
 	LockWait time.Duration
+	// Abandoned is how long a statement may go on waiting in the server after its
+	// client has gone.
+	Abandoned time.Duration
+	// Qualify, unless it is nil, returns a statement's text as it is sent.
+	Qualify func(query string) string
 	// Server is for the engine's own use.
 	Server any
 }

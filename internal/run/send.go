@@ -46,6 +46,9 @@ func (t target) each(ctx context.Context, scan func(*sql.Rows) error) (n int64, 
 // send makes one attempt at a statement.
 func (c Conn) send(ctx context.Context, st Stmt, act action) (int64, error) {
 	p, conn := c.pool, c.tx
+	if c.Qualify != nil {
+		st.SQL = c.Qualify(st.SQL)
+	}
 	prepare := p.traits.Prepare && len(st.Args) > 0
 	if s := c.session; s != nil {
 		s.statements++
@@ -68,10 +71,10 @@ func (c Conn) send(ctx context.Context, st Stmt, act action) (int64, error) {
 		}
 	}
 	if conn == nil {
-		// Pinned, or a statement might be prepared again on another connection.
+		// Pinned, or database/sql might prepare or send it again on another connection.
 		pinned, err := p.db.Conn(ctx)
 		if err != nil {
-			return 0, err
+			return 0, unsent{err}
 		}
 		defer pinned.Close()
 		conn = pinned

@@ -22,7 +22,7 @@ const (
 
 // Script says how an engine runs transactions of its own.
 type Script struct {
-	// Open sets up a connection, and returns the statement that undoes that.
+	// Open, unless it is nil, sets up a connection, and returns the statement that undoes that.
 	Open func(context.Context, *sql.Conn) (undo string, err error)
 	// Begin starts a transaction. It is empty if the first statement does.
 	Begin string
@@ -63,6 +63,9 @@ func (p *pool) openSession(ctx context.Context, script *Script) (*session, error
 		return nil, err
 	}
 	s := &session{conn: conn, script: script, opened: time.Now(), prepared: map[string]prepared{}}
+	if script.Open == nil {
+		return s, nil
+	}
 	if s.undo, err = script.Open(p.steady(ctx), conn); err != nil {
 		p.discard(s)
 		return nil, err
@@ -94,11 +97,11 @@ func (p *pool) makeRoom() {
 	}
 }
 
-// putBack keeps a session for the next transaction, if the app can spare it.
+// putBack keeps a session that took setting up for the next transaction, if the app can spare it.
 func (p *pool) putBack(s *session) {
 	maxOpen := p.maxOpen()
 	p.mu.Lock()
-	keep := p.keeping() && maxOpen != 1 && maxOpen != 2 && time.Since(s.opened) < maxAge
+	keep := s.undo != "" && p.keeping() && maxOpen != 1 && maxOpen != 2 && time.Since(s.opened) < maxAge
 	if keep {
 		p.idle = slices.Insert(p.idle, 0, s) // first, so that spare ones run out
 		s.timer = time.AfterFunc(linger, func() { p.group.Go(func() { p.retire(s) }) })
@@ -127,8 +130,10 @@ func (p *pool) closeSession(s *session) {
 	for query := range s.prepared {
 		s.forget(query)
 	}
-	if _, err := s.conn.ExecContext(p.steady(ctx), s.undo); err != nil {
-		p.discard(s)
+	if s.undo != "" {
+		if _, err := s.conn.ExecContext(p.steady(ctx), s.undo); err != nil {
+			p.discard(s)
+		}
 	}
 	_ = s.conn.Close() // fails only if it was discarded
 }

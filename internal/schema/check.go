@@ -27,9 +27,9 @@ func (t *Table) Problem(format string, args ...any) error {
 
 // Columns runs a read of each column's name and then the fields of Column. If
 // there are none, it calls create and reads again. Create may be nil.
-func (t *Table) Columns(ctx context.Context, c run.Conn, query string, create func() error) (map[string]Column, error) {
+func (t *Table) Columns(ctx context.Context, c run.Conn, query run.Stmt, create func() error) (map[string]Column, error) {
 	columns := map[string]Column{}
-	err := c.Each(ctx, run.SQL(query, t.Name), func(rows *sql.Rows) error {
+	err := c.Each(ctx, query, func(rows *sql.Rows) error {
 		var name string
 		var col Column
 		err := rows.Scan(&name, &col.Kind, &col.Nullable, &col.Optional, &col.Counter)

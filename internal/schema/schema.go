@@ -4,6 +4,7 @@ package schema
 
 import (
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 	"sync"
@@ -53,14 +54,24 @@ func Parse(name string, model any) (*Table, error) {
 	return t, nil
 }
 
-// Quote quotes an identifier. Backticks mean the same in every sql_mode of
-// MySQL's, and on SQLite.
-func Quote(name string) string { return "`" + name + "`" }
+// Quoter is the mark that an engine puts around an identifier.
+type Quoter string
+
+// Backticks mean the same in every sql_mode of MySQL's, and on SQLite.
+const Backticks Quoter = "`"
+
+// Quote quotes an identifier, in backticks.
+func Quote(name string) string { return Backticks.Quote(name) }
+
+// Quote quotes identifiers, with commas between.
+func (q Quoter) Quote(names ...string) string {
+	return string(q) + strings.Join(names, string(q+", "+q)) + string(q)
+}
 
 // Define returns a column's definition, given its type and the word that makes
 // it count up.
-func Define(field *gormschema.Field, kind, counter string) string {
-	line := Quote(field.DBName) + " " + kind
+func (q Quoter) Define(field *gormschema.Field, kind, counter string) string {
+	line := q.Quote(field.DBName) + " " + kind
 	if field.NotNull || field.PrimaryKey {
 		line += " NOT NULL"
 	}
@@ -74,12 +85,25 @@ func Define(field *gormschema.Field, kind, counter string) string {
 }
 
 // Create returns CREATE TABLE with a line for each field, and then more.
-func (t *Table) Create(define func(*gormschema.Field) string, more ...string) string {
+func (q Quoter) Create(t *Table, define func(*gormschema.Field) string, more ...string) string {
 	var lines []string
 	for _, field := range t.Fields {
 		lines = append(lines, define(field))
 	}
-	return "CREATE TABLE IF NOT EXISTS " + Quote(t.Name) + " (\n  " + strings.Join(append(lines, more...), ",\n  ") + "\n)"
+	return "CREATE TABLE IF NOT EXISTS " + q.Quote(t.Name) + " (\n  " + strings.Join(append(lines, more...), ",\n  ") + "\n)"
+}
+
+// CreateIndex returns the statement for an engine where an index's name is
+// unique among those of all tables.
+func (q Quoter) CreateIndex(t *Table, ix Index) string {
+	const longest = 63 // PostgreSQL would cut off what tells two names apart
+	if t.Renamed {
+		ix.Name = t.Name + strings.TrimPrefix(ix.Name, "inkan")
+	}
+	if len(ix.Name) > longest {
+		ix.Name = fmt.Sprintf("%s_%08x", ix.Name[:longest-9], crc32.ChecksumIEEE([]byte(ix.Name)))
+	}
+	return "CREATE " + ix.Kind() + " IF NOT EXISTS " + q.Quote(ix.Name) + " ON " + q.Quote(t.Name) + " (" + q.Quote(ix.Columns...) + ")"
 }
 
 // Kind is INDEX or UNIQUE INDEX.
@@ -90,5 +114,5 @@ func (ix Index) Kind() string {
 	return "INDEX"
 }
 
-// List is the columns, in brackets.
-func (ix Index) List() string { return "(`" + strings.Join(ix.Columns, "`, `") + "`)" }
+// List is the columns, in backticks and brackets.
+func (ix Index) List() string { return "(" + Backticks.Quote(ix.Columns...) + ")" }

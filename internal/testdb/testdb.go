@@ -13,6 +13,7 @@ import (
 	driver "github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 	"gorm.io/driver/mysql"
+	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
@@ -65,10 +66,11 @@ func SQLite(t testing.TB) string { return "file:" + filepath.Join(t.TempDir(), "
 // IsSQLite reports whether a DSN is SQLite's.
 func IsSQLite(dsn string) bool { return strings.HasPrefix(dsn, "file:") }
 
-// Each runs test as two subtests: on MySQL, and on a SQLite file.
+// Each runs test as three subtests: on MySQL, on PostgreSQL, and on a SQLite file.
 func Each(t *testing.T, test func(t *testing.T, dsn string)) {
 	t.Helper()
 	t.Run("mysql", func(t *testing.T) { test(t, MySQL(t)) })
+	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t)) })
 	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
 }
 
@@ -76,6 +78,8 @@ func Each(t *testing.T, test func(t *testing.T, dsn string)) {
 func Dialector(dsn string) gorm.Dialector {
 	if IsSQLite(dsn) {
 		return sqlite.Open(dsn)
+	} else if IsPostgres(dsn) {
+		return postgres.Open(dsn)
 	}
 	return mysql.Open(dsn)
 }

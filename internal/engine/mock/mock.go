@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/engine"
-	"github.com/inkanstore/inkanstore/internal/engine/mysql"
 	"github.com/inkanstore/inkanstore/internal/fault"
 	"github.com/inkanstore/inkanstore/internal/run"
 	"github.com/inkanstore/inkanstore/internal/schema"
@@ -23,21 +22,15 @@ func SQL(name string) string { return "inkanstore " + name + ";" }
 
 var errNeedsDatabase = errors.New("inkanstore: a mock cannot be polled or swept; test Subscribe, Listen and Sweep on SQLite")
 
-// Engine implements [engine.Engine]. It treats the errors that it is given as MySQL's.
-type Engine struct {
-	mysql.Engine
-	// Dialect writes the SQL in the app's own queries of the models.
-	Dialect engine.Engine
-}
+// Engine implements [engine.Engine]. The engine inside it sorts the errors that
+// it is given, and writes the SQL in the app's own queries of the models.
+type Engine struct{ engine.Engine }
 
 // Traits implements [run.Dialect].
 func (Engine) Traits() run.Traits { return run.Traits{OneConnection: true} }
 
 // Identity implements [run.Dialect].
 func (Engine) Identity() string { return "" }
-
-// Now implements [engine.Engine].
-func (e Engine) Now() string { return e.Dialect.Now() }
 
 // SetUp implements [engine.Engine].
 func (Engine) SetUp(context.Context, run.Conn, *schema.Table, bool) (run.Limits, error) {

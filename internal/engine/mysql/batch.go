@@ -100,7 +100,7 @@ func (w *work) write(ctx context.Context, changes []engine.Change) error {
 	for _, change := range changes {
 		switch {
 		case change.Remove:
-			rows, removed = append(rows, tombstone(change.Key)), append(removed, change.Key)
+			rows, removed = append(rows, engine.Tombstone(change.Key)), append(removed, change.Key)
 		case change.Value == nil:
 			expiring[change.TTL] = append(expiring[change.TTL], change.Key)
 		default:
@@ -119,13 +119,6 @@ func (w *work) write(ctx context.Context, changes []engine.Change) error {
 		}
 	}
 	return raced(err)
-}
-
-// tombstone is a delete that leaves an expired row for the sweep. It can share a
-// statement with other writes. And in the caller's transaction, those who waited
-// for a row that was really deleted would end up locking the gap, and deadlock.
-func tombstone(key string) engine.Change {
-	return engine.Change{Key: key, Value: []byte("null"), TTL: engine.Expired}
 }
 
 // upsert writes rows. A missing key could not be locked, so the statement fails
@@ -154,10 +147,12 @@ func (s *store) SetAll(ctx context.Context, c run.Conn, rows []engine.Change) er
 	return s.inChunks(ctx, c, engine.Chunks(rows, c.MaxPacket), true, s.upsert)
 }
 
+// DeleteAll in the caller's transaction leaves expired rows. Those who waited for
+// a row that was really deleted would end up locking the gap, and deadlock.
 func (s *store) DeleteAll(ctx context.Context, c run.Conn, keys []string) error {
 	rows := make([]engine.Change, len(keys))
 	for i, key := range keys {
-		rows[i] = tombstone(key)
+		rows[i] = engine.Tombstone(key)
 	}
 	if c.InTx() {
 		return s.SetAll(ctx, c, rows)

@@ -43,6 +43,12 @@ func (Engine) Identity() string {
 // Now implements [engine.Engine].
 func (Engine) Now() string { return now }
 
+// TimeAsText implements [engine.Engine].
+func (Engine) TimeAsText(column string) string { return "CAST(" + column + " AS CHAR)" }
+
+// Key implements [engine.Engine].
+func (Engine) Key(key string) any { return key }
+
 // assertNot returns SQL that is true, unless cond is: then it makes the whole
 // statement fail. It does so by an overflow, which is an error in every sql_mode.
 func assertNot(cond string) string { return "(9223372036854775807 + (" + cond + "))" }

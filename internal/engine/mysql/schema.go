@@ -30,7 +30,7 @@ var types = map[gormschema.DataType]struct {
 func (Engine) ColumnType(field *gormschema.Field) string { return types[field.GORMDataType].ours }
 
 func define(field *gormschema.Field) string {
-	return schema.Define(field, types[field.GORMDataType].ours, "AUTO_INCREMENT")
+	return schema.Backticks.Define(field, types[field.GORMDataType].ours, "AUTO_INCREMENT")
 }
 
 // DDL implements [engine.Engine]. It is one statement, which any number of
@@ -40,7 +40,7 @@ func (Engine) DDL(t *schema.Table) []string {
 	for _, ix := range t.Indexes {
 		indexes = append(indexes, ix.Kind()+" "+schema.Quote(ix.Name)+" "+ix.List())
 	}
-	return []string{t.Create(define, indexes...) + " ENGINE=InnoDB"}
+	return []string{schema.Backticks.Create(t, define, indexes...) + " ENGINE=InnoDB"}
 }
 
 // SetUp implements [engine.Engine].
@@ -59,9 +59,9 @@ func (e Engine) SetUp(ctx context.Context, c run.Conn, t *schema.Table, mayCreat
 	if !mayCreate {
 		create = nil
 	}
-	columns, err := t.Columns(ctx, c, "SELECT column_name, CONCAT_WS(' ', column_type, character_set_name), is_nullable = 'YES', "+
+	columns, err := t.Columns(ctx, c, run.SQL("SELECT column_name, CONCAT_WS(' ', column_type, character_set_name), is_nullable = 'YES', "+
 		"is_nullable = 'YES' OR column_default IS NOT NULL OR LENGTH(extra) > 0, extra LIKE '%auto_increment%' "+
-		"FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ?", create)
+		"FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ?", t.Name), create)
 	if err == nil {
 		err = checkStorage(ctx, c, t)
 	}

@@ -37,7 +37,7 @@ func readServer(ctx context.Context, c run.Conn) (run.Limits, error) {
 	packet, _ := strconv.Atoi(variables["max_allowed_packet"])
 	wait, _ := strconv.Atoi(variables["innodb_lock_wait_timeout"])
 	return run.Limits{
-		MaxPacket: packet, LockWait: time.Duration(wait) * time.Second,
+		MaxPacket: packet, LockWait: time.Duration(wait) * time.Second, Abandoned: time.Duration(wait) * time.Second,
 		Server: server{scripts: scriptsFor[isolation], mariaDB: strings.Contains(variables["version"], "MariaDB"), snapshots: snapshots},
 	}, refusal(variables)
 }

@@ -62,6 +62,12 @@ func (Engine) Classify(err error) fault.Class {
 // Now implements [engine.Engine].
 func (Engine) Now() string { return now }
 
+// TimeAsText implements [engine.Engine].
+func (Engine) TimeAsText(column string) string { return "CAST(" + column + " AS CHAR)" }
+
+// Key implements [engine.Engine].
+func (Engine) Key(key string) any { return key }
+
 var script = run.Script{
 	// SQLite waits for the writer in short slices, between which the context counts.
 	Open: func(ctx context.Context, conn *sql.Conn) (string, error) {
@@ -124,17 +130,14 @@ func (Engine) ColumnType(field *gormschema.Field) string {
 }
 
 func (e Engine) define(field *gormschema.Field) string {
-	return schema.Define(field, e.ColumnType(field), "AUTOINCREMENT")
+	return schema.Backticks.Define(field, e.ColumnType(field), "AUTOINCREMENT")
 }
 
 // DDL implements [engine.Engine].
 func (e Engine) DDL(t *schema.Table) []string {
-	statements := []string{t.Create(e.define)}
+	statements := []string{schema.Backticks.Create(t, e.define)}
 	for _, ix := range t.Indexes {
-		if t.Renamed { // an index's name is unique in the whole database
-			ix.Name = t.Name + strings.TrimPrefix(ix.Name, "inkan")
-		}
-		statements = append(statements, "CREATE "+ix.Kind()+" IF NOT EXISTS "+schema.Quote(ix.Name)+" ON "+schema.Quote(t.Name)+" "+ix.List())
+		statements = append(statements, schema.Backticks.CreateIndex(t, ix))
 	}
 	return statements
 }
@@ -154,8 +157,8 @@ func (e Engine) SetUp(ctx context.Context, c run.Conn, t *schema.Table, mayCreat
 	if !mayCreate {
 		create = nil
 	}
-	columns, err := t.Columns(ctx, c, "SELECT name, type, NOT `notnull`, NOT `notnull` OR dflt_value IS NOT NULL, "+
-		"pk > 0 AND lower(type) = 'integer' FROM pragma_table_info(?)", create)
+	columns, err := t.Columns(ctx, c, run.SQL("SELECT name, type, NOT `notnull`, NOT `notnull` OR dflt_value IS NOT NULL, "+
+		"pk > 0 AND lower(type) = 'integer' FROM pragma_table_info(?)", t.Name), create)
 	if mayCreate && errors.Is(err, fault.ErrSchema) {
 		err = errPrivateDatabase // another connection created it
 	} else if err == nil {

@@ -1,0 +1,260 @@
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"strconv"
+
+	"github.com/inkanstore/inkanstore/internal/engine"
+	"github.com/inkanstore/inkanstore/internal/run"
+)
+
+// A batch of the common writes is one statement. For each key it is given a
+// plan: what to write, and whether to do so if the key is live and if it is not.
+// It locks the rows, follows the plans, and returns the rows as they were, from
+// which [engine.Decide] gives each call its result.
+//
+// Other batches, and the keys whose rows did not fit their plans, take a
+// transaction: lock and read, decide, write.
+
+func batchSQL(t, skip string) string {
+	return `WITH met AS MATERIALIZED (
+		SELECT p.*, t.k IS NOT NULL AS found, t.v AS old_v, t.e AS old_e, t.k IS NOT NULL AND ` + live + ` AS live,
+			t.k IS NULL AND (SELECT true FROM ` + t + ` WHERE k = p.k) IS NOT NULL AS held,
+			CASE WHEN p.step IS NOT NULL THEN ` + smallCount + ` END AS countable
+		FROM unnest(` + param(1, "bytea") + `, ` + param(2, "text") + `, ` + param(3, "bigint") + `, ` +
+		param(4, "bool") + `, ` + param(5, "bool") + `, ` + param(6, "bigint") + `) p (k, v, ttl, if_dead, if_live, step)
+		LEFT JOIN LATERAL (SELECT k, v, e FROM ` + t + ` WHERE k = p.k FOR NO KEY UPDATE` + skip + `) t ON true
+		WHERE ` + limitWait("$8") + `
+	), written AS (
+		INSERT INTO ` + t + ` AS t (k, v, e)
+		SELECT k,
+			CASE WHEN live AND countable THEN (old_v::bigint + step)::text ELSE COALESCE(v, old_v) END,
+			CASE WHEN live AND countable THEN old_e ELSE ` + later("ttl") + ` END
+		FROM met WHERE CASE WHEN live THEN if_live OR countable ELSE if_dead AND NOT held END
+		ON CONFLICT (k) DO UPDATE SET v = excluded.v, e = excluded.e WHERE t.k IN (SELECT k FROM met WHERE found)
+		RETURNING k
+	)
+	SELECT found, held, k IN (SELECT k FROM written),
+		CASE WHEN octet_length(old_v) <= $7 THEN old_v END, ` + between(now, "old_e") + ` FROM met`
+}
+
+// plan is what some ops on one key come to, whatever its row holds.
+type plan struct {
+	engine.Change
+	ifDead, ifLive bool
+	// step, if it is valid, is added to a live count.
+	step sql.NullInt64
+}
+
+// planOf tries one key's ops on a missing row and on a live one. Not all have a
+// plan: what they write may depend on more than that, or differ between the two.
+func planOf(ops []*engine.Op) (p plan, ok bool) {
+	overwrites := false
+	for _, op := range ops {
+		switch op.Kind {
+		case engine.Set, engine.Replace, engine.Delete:
+			overwrites = true
+		case engine.Add, engine.Expire:
+		default:
+			if op.Kind != engine.Increment || !small(op.By) {
+				return p, false
+			}
+		}
+	}
+	key := ops[0].Key
+	dead, live := engine.Decide(ops, nil), engine.Decide(ops, map[string]engine.Entry{key: {Exists: true, Value: []byte("0")}})
+	if p.ifDead = len(dead) > 0; p.ifDead {
+		p.Change = dead[0]
+	}
+	if len(live) == 0 {
+		return p, true
+	}
+	change := live[0]
+	if change.Remove {
+		change = engine.Tombstone(key)
+	}
+	if change.Value != nil && !overwrites { // it is the sum of the steps
+		step, err := strconv.ParseInt(string(change.Value), 10, 64)
+		p.step = sql.NullInt64{Int64: step, Valid: true}
+		return p, err == nil && change.KeepTTL
+	}
+	same := p.TTL == change.TTL && change.Value != nil && slices.Equal(p.Value, change.Value)
+	p.Change, p.ifLive = change, true
+	return p, !change.KeepTTL && (same || !p.ifDead)
+}
+
+func (s *store) applyAll(ctx context.Context, c run.Conn, ops []*engine.Op) error {
+	return split(c, engine.ByKey(ops, func(op *engine.Op) string { return op.Key }), func(groups [][]*engine.Op, wait any) (err error) {
+		for _, ops := range groups {
+			setErr(ops, nil)
+		}
+		rest, err := s.followPlans(ctx, c, groups, wait)
+		if err == nil && len(rest) > 0 {
+			if err = s.decide(ctx, c, slices.Concat(rest...), wait); err != nil && len(rest) < len(groups) {
+				setErr(slices.Concat(rest...), err) // the others have committed
+				return nil
+			}
+		}
+		if len(groups) == 1 && groups[0][0].Err == nil {
+			s.stuck.tried(groups[0][0].Key, err)
+		}
+		return err
+	})
+}
+
+// followPlans applies the ops of each key, and returns those that it could not.
+func (s *store) followPlans(ctx context.Context, c run.Conn, groups [][]*engine.Op, wait any) (rest [][]*engine.Op, _ error) {
+	var keys, values, ttls, ifDead, ifLive, steps array
+	limit := 0
+	for _, ops := range groups {
+		p, ok := planOf(ops)
+		if !ok || c.InTx() || s.stuck.blocks(c, ops[0].Key) {
+			return groups, nil
+		}
+		keys.addBytes(ops[0].Key)
+		values.addText(p.Value)
+		ttls.addMicros(engine.Micros(p.TTL))
+		ifDead.addBool(p.ifDead)
+		ifLive.addBool(p.ifLive)
+		if p.step.Valid {
+			steps.addInt(p.step.Int64)
+		} else {
+			steps.addNull()
+		}
+		for _, op := range ops {
+			limit = max(limit, op.Reads())
+		}
+	}
+	type met struct {
+		engine.Entry
+		held, written bool
+	}
+	rows := make([]met, 0, len(groups))
+	st := run.Stmt{SQL: s.batch[skipping(c)], Writes: true, Quiet: true, Args: []any{keys.arg(), values.arg(), ttls.arg(), ifDead.arg(), ifLive.arg(), steps.arg(), limit, wait}}
+	if err := alone(ctx, c, func(ctx context.Context, c run.Conn) error {
+		rows = rows[:0]
+		var m met
+		var micros sql.NullInt64
+		return c.Each(ctx, st, func(found *sql.Rows) error {
+			err := found.Scan(&m.Exists, &m.held, &m.written, &m.Value, &micros)
+			m.Left = engine.Left(micros)
+			rows = append(rows, m)
+			return err
+		})
+	}); err != nil {
+		return nil, err
+	}
+	before := make(map[string]engine.Entry, 1)
+	for i, ops := range groups { // a lateral join keeps the order
+		clear(before)
+		if before[ops[0].Key] = rows[i].Entry; rows[i].held {
+			setErr(ops, errHeld)
+		} else if changes := engine.Decide(ops, before); len(changes) > 0 && !rows[i].written && !onlyTidies(changes[0], rows[i].Entry) {
+			rest = append(rest, ops)
+		}
+	}
+	return rest, nil
+}
+
+// onlyTidies reports whether a change just removes a row that the sweep will.
+func onlyTidies(change engine.Change, row engine.Entry) bool {
+	return change.Remove && !row.Live() && !row.Claimed()
+}
+
+// decide applies ops in a transaction.
+func (s *store) decide(ctx context.Context, c run.Conn, ops []*engine.Op, wait any) error {
+	keys, limit := engine.Needs(ops)
+	return briefly(ctx, c, func(ctx context.Context, c run.Conn) error {
+		rows, held, err := s.lockRows(ctx, c, keys, limit)
+		if err != nil {
+			return err
+		}
+		markHeld := func() {
+			for _, op := range ops {
+				if op.Err = nil; slices.Contains(held, op.Key) {
+					op.Err = errHeld
+				}
+			}
+		}
+		markHeld()
+		changes := slices.DeleteFunc(engine.Decide(ops, rows), func(change engine.Change) bool {
+			blocked := change.New && s.stuck.blocks(c, change.Key)
+			if blocked {
+				held = append(held, change.Key)
+			}
+			return blocked
+		})
+		raced, err := s.writeRows(ctx, c, changes, wait)
+		held = append(held, raced...)
+		markHeld()
+		return err
+	})
+}
+
+// lockSQL reads the rows that it can lock. One that it cannot has no value and no time left.
+func lockSQL(t, skip string) string {
+	return `SELECT p.k, t.k IS NULL, CASE WHEN octet_length(t.v) <= $2 THEN t.v END, ` + between(now, "t.e") + `
+		FROM unnest(` + param(1, "bytea") + `) p (k)
+		LEFT JOIN LATERAL (SELECT k, v, e FROM ` + t + ` WHERE k = p.k FOR NO KEY UPDATE` + skip + `) t ON true
+		WHERE t.k IS NOT NULL OR (SELECT true FROM ` + t + ` WHERE k = p.k)`
+}
+
+// lockRows locks and reads the rows of sorted keys, with the values of up to limit
+// bytes. In the caller's transaction it holds a missing key too, and none is left out.
+func (s *store) lockRows(ctx context.Context, c run.Conn, keys []string, limit int) (rows map[string]engine.Entry, held []string, err error) {
+	if c.InTx() {
+		if _, err := c.Exec(ctx, run.SQL(s.reserve, keyArray(keys), nil)); err != nil {
+			return nil, nil, err
+		}
+	}
+	rows = make(map[string]engine.Entry, len(keys))
+	err = c.Each(ctx, run.SQL(s.lock[skipping(c)], keyArray(keys), limit), func(found *sql.Rows) error {
+		var key string
+		var skipped bool
+		var value []byte
+		var micros sql.NullInt64
+		err := found.Scan(&key, &skipped, &value, &micros)
+		if skipped {
+			held = append(held, key)
+		} else {
+			rows[key] = engine.Entry{Exists: true, Value: value, Left: engine.Left(micros)}
+		}
+		return err
+	})
+	return rows, held, err
+}
+
+// writeSQL writes rows that are locked, or new. It returns the new keys that have a row by now.
+func writeSQL(t string) string {
+	return `WITH written AS (
+		INSERT INTO ` + t + ` AS t (k, v, e)
+		SELECT k, COALESCE(v, (SELECT v FROM ` + t + ` WHERE k = p.k)),
+			CASE WHEN keep_ttl THEN (SELECT e FROM ` + t + ` WHERE k = p.k) ELSE ` + later("ttl") + ` END
+		FROM unnest(` + param(1, "bytea") + `, ` + param(2, "text") + `, ` + param(3, "bigint") + `, ` + param(4, "bool") + `) p (k, v, ttl, keep_ttl)
+		WHERE ` + limitWait("$6") + `
+		ON CONFLICT (k) DO UPDATE SET v = excluded.v, e = excluded.e WHERE t.k <> ALL(` + param(5, "bytea") + `)
+		RETURNING k
+	)
+	SELECT k FROM unnest(` + param(5, "bytea") + `) k WHERE k NOT IN (SELECT k FROM written)`
+}
+
+func (s *store) writeRows(ctx context.Context, c run.Conn, changes []engine.Change, wait any) (raced []string, _ error) {
+	if len(changes) == 0 {
+		return nil, nil
+	}
+	var keys, values, ttls, keepTTL, newKeys array
+	for _, change := range changes {
+		if change.Remove {
+			change = engine.Tombstone(change.Key)
+		}
+		keys.addBytes(change.Key)
+		values.addText(change.Value)
+		ttls.addMicros(engine.Micros(change.TTL))
+		if keepTTL.addBool(change.KeepTTL); change.New {
+			newKeys.addBytes(change.Key)
+		}
+	}
+	return run.Column[string](ctx, c, run.Stmt{SQL: s.write, Writes: true, Args: []any{keys.arg(), values.arg(), ttls.arg(), keepTTL.arg(), newKeys.arg(), wait}})
+}
