@@ -7,13 +7,9 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
 var batchBehaviours = []behaviour{
@@ -23,15 +19,16 @@ var batchBehaviours = []behaviour{
 	everywhere(oneBadCountFailsAlone),
 	perEngine(batchedWritesReturnAfterTheCommit),
 	perEngine(readsNeverShareAnEarlierQuery),
-	perEngine(oneRefusedValueFailsAlone, mysqlServer),
+	perEngine(oneRefusedValueFailsAlone, aServer),
 	perEngine(oneCancellationFailsAlone),
 	perEngine(cancelledWhileQueuedIsNeverSent),
 	perEngine(heldKeyHoldsUpNoOther, rowLocks),
-	perEngine(deleteInATinyTableWaitsForNoOtherKey, mysqlServer),
+	perEngine(deleteInATinyTableWaitsForNoOtherKey, aServer),
 	perEngine(largeValueHoldsUpNoOther, rowLocks),
 	perEngine(largeValueLeavesABatchOfReads),
 	perEngine(stalledBatchHoldsUpNoLaterCall, rowLocks),
 	perEngine(loneCallsAreOneStatement),
+	perEngine(othersDeadlinesFailNoCallerWithoutOne, aServer),
 }
 
 // crowd is enough callers at once for batches to form.
@@ -127,7 +124,7 @@ func mixedCallsShareACommit(f *fixture) {
 		for _, i := range st.keys {
 			seen[i%kinds] = true
 		}
-		if st.SQL == "COMMIT" && len(seen) > kinds/2 {
+		if (st.SQL == "COMMIT" || strings.HasPrefix(st.SQL, "WITH")) && len(seen) > kinds/2 {
 			mixed.Store(true)
 		}
 	})
@@ -458,20 +455,19 @@ func loneCallsAreOneStatement(f *fixture) {
 		f.tap.reset()
 		f.NoError(call(name))
 		f.Len(f.spy.all(), 1, name)
-		if f.onMySQL() { // on SQLite, a statement is no round trip
+		if f.onServer() { // on SQLite, a statement is no round trip
 			f.Len(f.tap.all(), 1, name)
 		}
 	}
 }
 
 // A deadline that ends just as a commit returns leaves a closed connection behind.
-func TestOthersDeadlinesFailNoCallerWithoutOne(t *testing.T) {
-	t.Parallel()
-	store := testdb.Store(t, testdb.MySQL(t))
+func othersDeadlinesFailNoCallerWithoutOne(f *fixture) {
+	store := f.store
 	var hurried atomic.Int64
-	require.NoError(t, together(32, func(i int) (err error) {
+	f.NoError(together(32, func(i int) (err error) {
 		for hurried.Load() < 1500 && err == nil {
-			ctx, cancel := context.WithCancel(t.Context())
+			ctx, cancel := context.WithCancel(f.ctx)
 			if i%2 == 0 {
 				time.AfterFunc(time.Duration(hurried.Add(1)%40)*100*time.Microsecond, cancel)
 			}

@@ -14,7 +14,10 @@ type ability string
 
 const (
 	rowLocks         ability = "row locks: with one writer, a call waits for any open transaction"
-	mysqlServer      ability = "a MySQL server, with its sessions, variables and grants"
+	aServer          ability = "a server, with its sessions, settings and grants"
+	mysqlServer      ability = "MySQL or MariaDB, whose own features it is about"
+	postgresServer   ability = "PostgreSQL, whose own features it is about"
+	latestRows       ability = "writes that see past the snapshot; PostgreSQL has them only at READ COMMITTED"
 	secondConnection ability = "a second connection, while a transaction holds the first"
 	exactJSON        ability = "a text column: MySQL's JSON type rewrites what it stores"
 	appDatabase      ability = "the tables in the app's database, for its transactions to include them"
@@ -45,10 +48,20 @@ func (b behaviour) name() string {
 	return full[strings.LastIndex(full, ".")+1:]
 }
 
+func (s setup) has(a ability) bool {
+	switch a {
+	case mysqlServer:
+		return !s.postgres && s.has(aServer)
+	case postgresServer:
+		return s.postgres
+	}
+	return !slices.Contains(s.lacks, a)
+}
+
 func (b behaviour) skipUnlessKept(t *testing.T, s setup) {
 	t.Helper()
 	for _, need := range b.needs {
-		if slices.Contains(s.lacks, need) {
+		if !s.has(need) {
 			t.Skip("needs " + need)
 		}
 	}

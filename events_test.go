@@ -22,11 +22,11 @@ var eventBehaviours = []behaviour{
 	perEngine(hugeIDGapCostsNothing),
 	perEngine(largestMessageArrives),
 	perEngine(slowReaderIsEndedAlone),
-	perEngine(reportedKilledPollerResumes, mysqlServer),
+	perEngine(reportedKilledPollerResumes, aServer),
 	perEngine(reportedStarvedPollerResumes),
 	perEngine(longOutageIsNeverSilent),
 	perEngine(listenResetsAfterALoss),
-	perEngine(onePollerRunsOnlyWhileNeeded, mysqlServer),
+	perEngine(onePollerRunsOnlyWhileNeeded, aServer),
 	perEngine(localPublishWakesThePoller),
 }
 
@@ -221,6 +221,9 @@ func hugeIDGapCostsNothing(f *fixture) {
 		ID: 1 << 50, Channel: inkanstore.Key(f.prefix + "channel"), Message: `"far ahead"`, At: inkanstore.Time{Time: time.Now()},
 	}).Error)
 	f.receives(sub, "far ahead")
+	if f.onPostgres() { // a sequence does not follow the rows
+		f.exec("SELECT setval(pg_get_serial_sequence('inkan_events', 'id'), max(id)) FROM inkan_events")
+	}
 	f.quiet(sub, "channel")
 }
 
@@ -258,7 +261,7 @@ func reportedKilledPollerResumes(f *fixture) {
 	n.pool.SetMaxOpenConns(1)
 	sub := f.subscribe(n.store, "channel")
 	for _, message := range numbered("message", 10) {
-		f.kill(column[int](f.t, n.pool, "SELECT CONNECTION_ID()")[0])
+		f.kill(column[int](f.t, n.pool, f.dialect().session)[0])
 		f.publish(f.peer, "channel", message)
 		f.receives(sub, message)
 	}

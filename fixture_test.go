@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -66,22 +65,21 @@ func (f *fixture) openWith(params string, opts ...inkanstore.Option) *node {
 }
 
 // openCounting starts a plugin with one connection for its background work. It
-// also returns how many statements the server has run on that.
+// also returns how many statements have run on that.
 func (f *fixture) openCounting() (_ *node, executed func() int) {
-	background := plainPool(f.t, f.site.dsn)
+	counter := &tap{}
+	background := counter.pool(f.t, driverFor(f.site.dsn).name, f.site.dsn)
 	background.SetMaxOpenConns(1)
-	return f.open(inkanstore.WithBackgroundPool(background)), func() int { return f.status(background, "Com_stmt_execute") }
+	return f.open(inkanstore.WithBackgroundPool(background)), func() int { return len(counter.all()) }
 }
 
-// status reads a counter of the server's for a pool of one connection.
+// status reads a counter of MySQL's for a pool of one connection.
 func (f *fixture) status(pool *sql.DB, name string) (value int) {
 	f.NoError(pool.QueryRow("SHOW SESSION STATUS LIKE '"+name+"'").Scan(&name, &value))
 	return value
 }
 
-func (f *fixture) kill(connection int) { f.exec(fmt.Sprint("KILL ", connection)) }
-
-func (f *fixture) onMySQL() bool { return !slices.Contains(f.site.lacks, mysqlServer) }
+func (f *fixture) kill(connection int) { f.exec(fmt.Sprintf(f.dialect().kill, connection)) }
 
 // begin starts a transaction that is rolled back at the latest when the test ends.
 func (f *fixture) begin(opts ...*sql.TxOptions) *gorm.DB {
@@ -94,7 +92,7 @@ func (f *fixture) begin(opts ...*sql.TxOptions) *gorm.DB {
 
 func (f *fixture) exec(statement string, args ...any) {
 	f.t.Helper()
-	f.NoError(errOf(f.tables.Exec(statement, args...)), statement)
+	f.NoError(errOf(f.tables.Exec(bind(f.tables, statement), args...)), statement)
 }
 
 // rows counts the fixture's rows in a table, live or not.

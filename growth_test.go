@@ -15,7 +15,7 @@ import (
 
 // These count work, to show that a cost grows no faster than its job.
 var growthBehaviours = []behaviour{
-	perEngine(rollbacksCostASubscriberLittle, mysqlServer),
+	perEngine(rollbacksCostASubscriberLittle, aServer),
 	perEngine(aStampedeComputesOnceAndLeavesTogether),
 }
 
@@ -25,8 +25,7 @@ func rollbacksCostASubscriberLittle(f *fixture) {
 	polls := plainPool(f.t, f.site.dsn)
 	polls.SetMaxOpenConns(1)
 	sub := f.subscribe(f.open(inkanstore.WithBackgroundPool(polls)).store, "channel")
-	rowsRead := func() int { return f.status(polls, "Handler_read_next") + f.status(polls, "Handler_read_prev") }
-	before := rowsRead()
+	before := f.rowsRead(polls)
 	for round := range rounds {
 		if round%(20/atOnce) == 0 {
 			f.ErrorIs(f.db.Transaction(func(tx *gorm.DB) error { f.publish(f.store.WithTx(tx), "channel", "undone"); return errApp }), errApp)
@@ -35,8 +34,8 @@ func rollbacksCostASubscriberLittle(f *fixture) {
 		f.NoError(f.db.Transaction(func(tx *gorm.DB) error { f.publish(f.store.WithTx(tx), "channel", messages...); return nil }))
 		f.receives(sub, messages...)
 	}
-	read := rowsRead() - before
-	f.GreaterOrEqual(read, rounds*atOnce)
+	var read int
+	f.until("the server has counted", func() bool { read = f.rowsRead(polls) - before; return read >= rounds*atOnce })
 	f.Less(read, 10*rounds*atOnce)
 }
 

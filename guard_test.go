@@ -20,7 +20,7 @@ var guardBehaviours = []behaviour{
 	perEngine(guardOutranksTheTTL),
 	perEngine(renewalGoesOnUnderAGuard, rowLocks),
 	perEngine(batchesGoOnUnderAGuard, rowLocks),
-	perEngine(guardEndsWithItsConnection, mysqlServer),
+	perEngine(guardEndsWithItsConnection, aServer),
 }
 
 func (f *fixture) guard(lease *inkanstore.Lease) *gorm.DB {
@@ -168,7 +168,7 @@ func guardEndsWithItsConnection(f *fixture) {
 	f.NoError(lease.Unlock(f.ctx))
 	f.taken("name")
 	var id int
-	f.NoError(tx.Raw("SELECT CONNECTION_ID()").Scan(&id).Error)
+	f.NoError(tx.Raw(f.dialect().session).Scan(&id).Error)
 	f.kill(id)
 	f.waitLock(f.peer, "name")
 	f.Error(tx.Commit().Error)

@@ -10,7 +10,6 @@ import (
 	"gorm.io/plugin/dbresolver"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
 // These are for handles that other GORM plugins have changed.
@@ -18,7 +17,9 @@ var handleBehaviours = []behaviour{
 	perEngine(aWrappedPoolIsNoTransaction),
 	perEngine(aWrappedTransactionIsOne),
 	perEngine(aWrapperThatHidesItsConnectionIsRefused),
-	perEngine(anotherTenantsHandleIsRefused, mysqlServer),
+	perEngine(anotherTenantsHandleIsRefused, aServer),
+	perEngine(transactionOnAnotherDatabaseIsRefused, aServer),
+	perEngine(backgroundPoolOnAnotherDatabaseIsRefused, aServer),
 }
 
 // wrapper has a transaction's methods whatever it wraps, and they do nothing,
@@ -53,7 +54,7 @@ func aWrappedTransactionIsOne(f *fixture) {
 		store := inkanstore.From(db)
 		f.NoError(errors.Join(lease.Guard(db), f.addOne(store, "count"), store.Publish(f.ctx, "channel", 1)))
 		f.ErrorIs(errOf(store.Lock(f.ctx, "other")), inkanstore.ErrInTransaction)
-		if f.onMySQL() {
+		if f.onServer() {
 			f.ErrorIs(errOf(f.peer.ForceUnlock(f.ctx, "name")), inkanstore.ErrLockTaken)
 		}
 		f.NoError(pick(commit, tx.Commit, tx.Rollback)().Error)
@@ -71,7 +72,7 @@ func aWrapperThatHidesItsConnectionIsRefused(f *fixture) {
 
 func anotherTenantsHandleIsRefused(f *fixture) {
 	f.unswept()
-	f.NoError(f.db.Use(dbresolver.Register(dbresolver.Config{Sources: f.via(f.t, testdb.MySQL(f.t))}, "b")))
+	f.NoError(f.db.Use(dbresolver.Register(dbresolver.Config{Sources: f.via(f.t, f.site.empty(f.t))}, "b")))
 	f.set("key", "a's", 0)
 	tenant := f.db.Clauses(dbresolver.Use("b")).Session(&gorm.Session{})
 	tx := tenant.Begin()

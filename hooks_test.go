@@ -18,7 +18,7 @@ var hookBehaviours = []behaviour{
 	perEngine(modelWritesAreScopedToo),
 	perEngine(otherQueriesAreUntouched),
 	perEngine(modelTimesAreExactInAnyLoc, mysqlServer),
-	perEngine(plainTimesAreLeftToTheDriver, mysqlServer),
+	perEngine(plainTimesAreLeftToTheDriver, aServer),
 	perEngine(observerSeesEachOperation),
 	perEngine(backgroundFailuresAreReported),
 }
@@ -171,7 +171,7 @@ func (f *fixture) readsTime(db *gorm.DB, want time.Time) {
 
 func plainTimesAreLeftToTheDriver(f *fixture) {
 	f.set("key", 1, long)
-	model := f.openWith("parseTime=true").db.Model(&inkanstore.StoreEntry{}).Session(&gorm.Session{})
+	model := f.openWith(pick(f.onMySQL(), "parseTime=true", "")).db.Model(&inkanstore.StoreEntry{}).Session(&gorm.Session{})
 	var part struct{ E time.Time }
 	var plucked []time.Time
 	var scanned time.Time

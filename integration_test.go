@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 	_ "time/tzdata" // for loc in DSNs
@@ -13,6 +14,7 @@ import (
 	puresqlite "github.com/glebarez/sqlite"
 	"go.uber.org/goleak"
 	"gorm.io/driver/mysql"
+	"gorm.io/driver/postgres"
 	cgosqlite "gorm.io/driver/sqlite"
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
@@ -34,7 +36,8 @@ func TestMain(m *testing.M) {
 // gormStatementCache is the goroutine that PrepareStmt starts and never ends.
 const gormStatementCache = "gorm.io/gorm/internal/lru.NewLRU[...].func1"
 
-// behaviours is the whole suite. The server is whichever INKAN_TEST_DSN names.
+// behaviours is the whole suite. The servers are whichever INKAN_TEST_DSN and
+// INKAN_TEST_POSTGRES_DSN name.
 func behaviours() []behaviour {
 	return slices.Concat(
 		// First, while the table has one page: a split beside a held row locks a gap.
@@ -50,7 +53,7 @@ func behaviours() []behaviour {
 // TestOncePerEngine runs the slow behaviours, each on a database of its own.
 func TestOncePerEngine(t *testing.T) {
 	t.Parallel()
-	for _, engine := range []setup{plainMySQL, cgoSQLite} {
+	for _, engine := range []setup{plainMySQL, plainPostgres, libPQ, cgoSQLite} {
 		t.Run(engine.name, func(t *testing.T) {
 			t.Parallel()
 			for _, b := range behaviours() {
@@ -95,16 +98,24 @@ func (s setup) test(t *testing.T) {
 }
 
 var (
-	plainMySQL = setup{name: "mysql"}
+	plainMySQL    = setup{name: "mysql"}
+	plainPostgres = setup{name: "postgres", postgres: true, lacks: []ability{snapshots}}
+	libPQ         = onPostgres(setup{name: "pq", driver: withPQ})
+	servers       = []setup{plainMySQL, plainPostgres}
 	// The race detector slows the pure Go driver too much for the slow behaviours.
 	// Their child processes use it.
 	cgoSQLite     = onSQLite("sqlite-cgo", withCgo, testdb.SQLite)
-	replicaSetups = []setup{withReplica("resolver-first-replica", resolverFirst), withReplica("resolver-last-replica", resolverLast)}
+	replicaSetups = onEachServer(func(server setup) []setup {
+		return []setup{server.withReplica("resolver-first-replica", resolverFirst), server.withReplica("resolver-last-replica", resolverLast)}
+	})
 )
 
+// setups has every row of docs/compatibility.md but those with a replica. Only
+// the three plain ones have no "-" in their names, which is how make test picks them.
 func setups() []setup {
-	return []setup{
+	return append(onEachServer(gormSetups), []setup{
 		plainMySQL,
+		plainPostgres,
 
 		{name: "dsn-far-time-zone", params: "parseTime=true&loc=Pacific%2FHonolulu&" + variable("time_zone", "+13:00")},
 		{name: "dsn-found-rows", params: "clientFoundRows=true"},
@@ -120,22 +131,15 @@ func setups() []setup {
 		{name: "dsn-id-step-7", params: "auto_increment_increment=7"},
 		{name: "dsn-safe-updates", database: only(notMariaDB), params: "sql_safe_updates=1"},
 		snapshotIsolation,
-
-		{name: "gorm-prepare-stmt", config: gorm.Config{PrepareStmt: true}},
-		{name: "gorm-translate-error", config: gorm.Config{TranslateError: true}},
-		{name: "gorm-skip-transaction", config: gorm.Config{SkipDefaultTransaction: true}},
-		{name: "gorm-naming", config: gorm.Config{NamingStrategy: schema.NamingStrategy{TablePrefix: "app_", SingularTable: true, NoLowerCase: true}}},
-		{name: "gorm-debug", debug: true},
-		{name: "gorm-timeouts", config: gorm.Config{DefaultContextTimeout: patience, DefaultTransactionTimeout: patience}},
-		{name: "gorm-one-connection", pool: 1, lacks: []ability{secondConnection}},
-		{name: "gorm-one-connection-prepared", pool: 1, config: gorm.Config{PrepareStmt: true}, lacks: []ability{secondConnection}},
-
-		withOwnDatabase("resolver-first-own-database", resolverFirst),
-		withOwnDatabase("resolver-last-own-database", resolverLast),
-
 		{name: "tables-by-inkan", database: madeByInkan, lacks: []ability{exactJSON}},
-		{name: "tables-by-auto-migrate", database: migratedByTheApp(testdb.MySQL)},
-		{name: "tables-four-grants", database: withFourGrants},
+
+		libPQ,
+		onPostgres(setup{name: "simple-protocol", params: simpleProtocol}),
+		onPostgres(setup{name: "pgbouncer", database: testdb.PgBouncer, params: simpleProtocol}),
+		onPostgres(setup{name: "far-time-zone", params: "timezone=Pacific/Kiritimati"}),
+		onPostgres(setup{name: "two-schemas", database: beforeAnotherSchema}),
+		repeatableRead,
+		postgresAt("postgres-serializable", "serializable"),
 
 		onSQLite("sqlite", pureGo, testdb.SQLite),
 		onSQLite("sqlite-shared-cache", pureGo, named("file::memory:?cache=shared")),
@@ -145,8 +149,52 @@ func setups() []setup {
 		onSQLite("sqlite-cgo-auto-migrate", withCgo, migratedByTheApp(testdb.SQLite)),
 		onSQLite("sqlite-cgo-shared-cache", withCgo, named("file::memory:?cache=shared")),
 		inMemory("sqlite-cgo-memory", withCgo),
+	}...)
+}
+
+// gormSetups are the same on MySQL and PostgreSQL.
+func gormSetups(server setup) []setup {
+	return []setup{
+		{name: "gorm-prepare-stmt", config: gorm.Config{PrepareStmt: true}},
+		{name: "gorm-translate-error", config: gorm.Config{TranslateError: true}},
+		{name: "gorm-skip-transaction", config: gorm.Config{SkipDefaultTransaction: true}},
+		{name: "gorm-naming", config: gorm.Config{NamingStrategy: schema.NamingStrategy{TablePrefix: "app_", SingularTable: true, NoLowerCase: true}}},
+		{name: "gorm-debug", debug: true},
+		{name: "gorm-timeouts", config: gorm.Config{DefaultContextTimeout: patience, DefaultTransactionTimeout: patience}},
+		{name: "gorm-one-connection", pool: 1, lacks: []ability{secondConnection}},
+		{name: "gorm-one-connection-prepared", pool: 1, config: gorm.Config{PrepareStmt: true}, lacks: []ability{secondConnection}},
+
+		server.withOwnDatabase("resolver-first-own-database", resolverFirst),
+		server.withOwnDatabase("resolver-last-own-database", resolverLast),
+
+		{name: "tables-by-ddl", database: server.madeFromDDL},
+		{name: "tables-by-auto-migrate", database: migratedByTheApp(server.empty)},
+		{name: "tables-four-grants", database: func(t testing.TB) string { return asUserWith(t, server.start(t).dsn, fourGrants) }},
 	}
 }
+
+func onEachServer(rows func(server setup) []setup) []setup {
+	all := rows(plainMySQL)
+	for _, s := range rows(plainPostgres) {
+		all = append(all, onPostgres(s))
+	}
+	return all
+}
+
+// onPostgres moves a set-up to PostgreSQL, at its default of READ COMMITTED.
+func onPostgres(s setup) setup {
+	s.name, s.postgres, s.lacks = "postgres-"+s.name, true, append(s.lacks, snapshots)
+	return s
+}
+
+func postgresAt(name, level string) setup {
+	return setup{name: name, postgres: true, params: "default_transaction_isolation=" + level, lacks: []ability{latestRows}}
+}
+
+// simpleProtocol is what GORM's PreferSimpleProtocol sets on a pool that it opens.
+const simpleProtocol = "default_query_exec_mode=simple_protocol"
+
+var repeatableRead = postgresAt("postgres-repeatable-read", "repeatable%20read")
 
 // variable is the DSN parameter that sets a session variable to some text.
 func variable(name, value string) string { return name + "=" + url.QueryEscape("'"+value+"'") }
@@ -184,6 +232,12 @@ var (
 	overTCP = &sqlDriver{"mysql", func(dsn string, pool gorm.ConnPool) gorm.Dialector {
 		return mysql.New(mysql.Config{DSN: dsn, Conn: pool})
 	}}
+	withPQ = &sqlDriver{"postgres", func(dsn string, pool gorm.ConnPool) gorm.Dialector {
+		return postgres.New(postgres.Config{DriverName: "postgres", DSN: dsn, Conn: pool})
+	}}
+	pgx = &sqlDriver{"pgx", func(dsn string, pool gorm.ConnPool) gorm.Dialector {
+		return postgres.New(postgres.Config{DSN: dsn, Conn: pool, PreferSimpleProtocol: strings.Contains(dsn, simpleProtocol)})
+	}}
 	pureGo = &sqlDriver{"sqlite", func(dsn string, pool gorm.ConnPool) gorm.Dialector {
 		return &puresqlite.Dialector{DSN: dsn, Conn: pool}
 	}}
@@ -193,7 +247,7 @@ var (
 )
 
 func onSQLite(name string, driver *sqlDriver, database func(testing.TB) string) setup {
-	return setup{name: name, driver: driver, database: database, lacks: []ability{rowLocks, mysqlServer}}
+	return setup{name: name, driver: driver, database: database, lacks: []ability{rowLocks, aServer}}
 }
 
 func inMemory(name string, driver *sqlDriver) setup {
@@ -202,7 +256,9 @@ func inMemory(name string, driver *sqlDriver) setup {
 	return s
 }
 
-func driverFor(dsn string) *sqlDriver { return pick(testdb.IsSQLite(dsn), pureGo, overTCP) }
+func driverFor(dsn string) *sqlDriver {
+	return pick(testdb.IsSQLite(dsn), pureGo, pick(testdb.IsPostgres(dsn), pgx, overTCP))
+}
 
 func named(dsn string) func(testing.TB) string { return func(testing.TB) string { return dsn } }
 

@@ -25,7 +25,7 @@ var lifecycleBehaviours = []behaviour{
 	perEngine(nilFunctionsNeverPanic),
 	perEngine(shutdownLetsHoldersFinish),
 	perEngine(shutdownGivesUpWithItsContext),
-	perEngine(defaultTimeoutBoundsACall, mysqlServer),
+	perEngine(defaultTimeoutBoundsACall, aServer),
 }
 
 // allFailWith checks each method that reaches the database.

@@ -34,7 +34,7 @@ var lockBehaviours = []behaviour{
 	perEngine(databaseErrorsAreNeverTaken),
 	perEngine(tokensRiseWithTheClockBehind),
 	perEngine(tokensRiseWhileSweepsRace),
-	perEngine(cancelledLockLeavesNothingHeld, mysqlServer),
+	perEngine(cancelledLockLeavesNothingHeld, aServer),
 }
 
 // renewable is the shortest TTL that a slow machine can be trusted to renew.
@@ -250,8 +250,9 @@ func tokensRiseAcrossUnlocksAndSweeps(f *fixture) {
 // putTokenAheadOfTheClock is as if the server's clock had been set back by
 // decades, so that only the floor can keep a swept name's tokens rising.
 func (f *fixture) putTokenAheadOfTheClock(name string) uint64 {
-	f.exec("UPDATE inkan_locks SET token = token + 1000000000000000 WHERE lock_name = ?", f.prefix+name)
-	return column[uint64](f.t, f.tables, "SELECT token FROM inkan_locks WHERE lock_name = ?", f.prefix+name)[0]
+	stored := pick[any](f.onPostgres(), []byte(f.prefix+name), f.prefix+name)
+	f.exec("UPDATE inkan_locks SET token = token + 1000000000000000 WHERE lock_name = ?", stored)
+	return column[uint64](f.t, f.tables, "SELECT token FROM inkan_locks WHERE lock_name = ?", stored)[0]
 }
 
 func tokensRiseWithTheClockBehind(f *fixture) {
@@ -399,7 +400,7 @@ func databaseErrorsAreNeverTaken(f *fixture) {
 	f.exec("DROP TABLE inkan_locks")
 	for _, err := range []error{await(f, waiting), errOf(f.store.Lock(f.ctx, "name")), errOf(f.store.IsLocked(f.ctx, "name"))} {
 		f.Error(err)
-		f.Regexp("doesn't exist|no such table", err.Error())
+		f.Regexp("doesn't exist|does not exist|no such table", err.Error())
 		f.NotErrorIs(err, inkanstore.ErrLockTaken)
 		f.NotErrorIs(err, inkanstore.ErrTimeout)
 	}

@@ -14,24 +14,32 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
 // These show that the plugin is a good neighbour to its app, whatever the load.
 var neighbourBehaviours = []behaviour{
 	perEngine(renewalsAreBatched),
 	perEngine(manyUpdatesCanRefuseAMissingKey),
-	perEngine(connectionsGoBackAsFound, mysqlServer),
+	perEngine(connectionsGoBackAsFound, aServer),
 	perEngine(preparedStatementsAreBoundedAndFreed, mysqlServer),
 }
 
-// onPools runs a test on MySQL, with a pool of each size. A size of 0 is no limit.
+// onPools runs a test on each server, with a pool of each size. A size of 0 is no limit.
 // These hold short leases, so they do not share the process with tests that keep both cores busy.
 func onPools(t *testing.T, sizes []int, test func(*fixture)) {
-	for _, size := range sizes {
-		t.Run(fmt.Sprint("pool of ", size), func(t *testing.T) {
-			t.Parallel()
-			test(setup{pool: size}.start(t).fixture(t, "inkan:"))
-		})
+	for _, s := range servers {
+		for _, s.pool = range sizes {
+			t.Run(fmt.Sprint(s.name, " pool of ", s.pool), s.alone(test))
+		}
+	}
+}
+
+// alone returns a parallel test on a database of its own.
+func (s setup) alone(test func(*fixture)) func(*testing.T) {
+	return func(t *testing.T) {
+		t.Parallel()
+		test(s.start(t).fixture(t, "inkan:"))
 	}
 }
 
@@ -77,7 +85,7 @@ func (f *fixture) untilRenewed(leases []*inkanstore.Lease) (statements int) {
 	var seen sync.Map
 	var renewed, sent atomic.Int32
 	hook(&f.tap.after, func(st statement) {
-		if int(renewed.Load()) < len(leases) && (f.onMySQL() || st.SQL == "COMMIT") {
+		if int(renewed.Load()) < len(leases) && (f.onServer() || st.SQL == "COMMIT") {
 			sent.Add(1)
 		}
 		for _, i := range st.keys {
@@ -246,14 +254,16 @@ func TestALockedGapStopsOnlyTheCallsThatNeedIt(t *testing.T) {
 				first, heir := f.peersTx(), f.peersTx()
 				f.NoError(f.peer.WithTx(first).Set(f.ctx, "g", 1, 0))
 				waiting := inBackground(func() error { return f.peer.WithTx(heir).Set(f.ctx, "g", 2, 0) })
-				f.untilBlocked("%INSERT")
+				f.untilBlocked("INSERT")
 				f.NoError(first.Rollback().Error)
 				f.NoError(await(f, waiting))
 				return heir
 			})
 		},
 	} {
-		t.Run(name, func(t *testing.T) { onPools(t, []int{3, 10}, test) })
+		for _, size := range []int{3, 10} {
+			t.Run(fmt.Sprint(name, " on a pool of ", size), setup{pool: size}.alone(test))
+		}
 	}
 }
 
@@ -290,7 +300,7 @@ func TestUpdatesThatWaitForOtherGoroutinesDoNotDeadlock(t *testing.T) {
 // With one connection or one writer, such a call could only wait for ever.
 func TestACallThatNeedsWhatUpdateHoldsIsRefused(t *testing.T) {
 	t.Parallel()
-	for name, s := range map[string]setup{"a pool of one": {pool: 1}, "sqlite": cgoSQLite} {
+	for name, s := range map[string]setup{"mysql": {pool: 1}, "postgres": {postgres: true, pool: 1}, "sqlite": cgoSQLite} {
 		t.Run(name, func(t *testing.T) {
 			f := s.start(t).fixture(t, "inkan:")
 			f.NoError(f.store.Update(f.ctx, "outer", new(int), 0, func(bool) error {
@@ -326,8 +336,14 @@ func (f *fixture) eachConnection(visit func(*sql.Conn)) {
 }
 
 func connectionsGoBackAsFound(f *fixture) {
-	level := pick(isMariaDB(f.t, f.site.dsn), "tx_isolation", "transaction_isolation")
-	f.node = f.openWith("wait_timeout=1234&innodb_lock_wait_timeout=17&" + variable(level, "READ-COMMITTED"))
+	query, params := f.dialect().settings, f.dialect().unusual
+	if f.onMySQL() {
+		level := pick(isMariaDB(f.t, f.site.dsn), "tx_isolation", "transaction_isolation")
+		query, params = "SELECT CONCAT(("+query+"), @@"+level+")", params+"&"+variable(level, "READ-COMMITTED")
+	}
+	found := column[string](f.t, plainPool(f.t, testdb.With(f.site.dsn, params)), query)[0]
+	f.Contains(found, "1234")
+	f.node = f.openWith(params)
 	f.store = f.node.store
 	f.pool.SetMaxOpenConns(3)
 	var newest atomic.Int64
@@ -335,8 +351,8 @@ func connectionsGoBackAsFound(f *fixture) {
 	asFound := func(after string) {
 		f.eachConnection(func(conn *sql.Conn) {
 			var settings string
-			f.NoError(conn.QueryRowContext(f.ctx, "SELECT CONCAT_WS(' ', @@wait_timeout, @@innodb_lock_wait_timeout, @@autocommit + 0, @@"+level+")").Scan(&settings))
-			f.Equal("1234 17 1 READ-COMMITTED", settings, "after %s", after)
+			f.NoError(conn.QueryRowContext(f.ctx, query).Scan(&settings))
+			f.Equal(found, settings, "after %s", after)
 		})
 		f.LessOrEqual(newest.Load(), int64(3), "no connection was replaced after %s", after)
 	}

@@ -22,16 +22,16 @@ func resolverLast(resolver, ours gorm.Plugin) []gorm.Plugin  { return []gorm.Plu
 
 // via names a database to dbresolver, with a pool that the test closes.
 func (n *node) via(t testing.TB, dsn string) []gorm.Dialector {
-	return []gorm.Dialector{overTCP.dialector(dsn, n.tap.pool(t, overTCP.name, dsn))}
+	return []gorm.Dialector{driverFor(dsn).dialector(dsn, n.tap.pool(t, driverFor(dsn).name, dsn))}
 }
 
 // withReplica is a set-up whose replica never gets the plugin's tables, so that
 // any statement which strays there fails.
-func withReplica(name string, place placement) setup {
+func (s setup) withReplica(name string, place placement) setup {
 	return setup{
 		name: name,
 		database: func(t testing.TB) string {
-			dsn := testdb.MySQL(t)
+			dsn := s.empty(t)
 			pauseReplica(t, dsn)
 			return dsn
 		},
@@ -42,13 +42,13 @@ func withReplica(name string, place placement) setup {
 }
 
 // withOwnDatabase is a set-up that keeps the plugin's tables apart from the app's.
-func withOwnDatabase(name string, place placement) setup {
+func (s setup) withOwnDatabase(name string, place placement) setup {
 	var own string
 	return setup{
-		name: name, lacks: []ability{appDatabase},
+		name: name, postgres: s.postgres, lacks: []ability{appDatabase},
 		database: func(t testing.TB) string {
-			own = testdb.MySQL(t)
-			return testdb.MySQL(t)
+			own = s.empty(t)
+			return s.empty(t)
 		},
 		plugins: func(t testing.TB, _ string, n *node) []gorm.Plugin {
 			return place(dbresolver.Register(dbresolver.Config{Sources: n.via(t, own)}, "inkan_store", "inkan_events", "inkan_locks"), n.plugin)
@@ -56,11 +56,12 @@ func withOwnDatabase(name string, place placement) setup {
 	}
 }
 
-func replicaServer(t testing.TB) string {
+func replicaServer(t testing.TB, dsn string) string {
 	t.Helper()
-	server := os.Getenv("INKAN_TEST_REPLICA_DSN")
+	name := pick(testdb.IsPostgres(dsn), "INKAN_TEST_POSTGRES_REPLICA_DSN", "INKAN_TEST_REPLICA_DSN")
+	server := os.Getenv(name)
 	if server == "" {
-		t.Skip("INKAN_TEST_REPLICA_DSN is not set; make test starts a replica")
+		t.Skip(name + " is not set; make test-all starts a replica")
 	}
 	return server
 }
@@ -74,7 +75,10 @@ func parseDSN(t testing.TB, dsn string) *driver.Config {
 
 // onReplica returns the DSN of the replica's copy of a database.
 func onReplica(t testing.TB, dsn string) string {
-	config := parseDSN(t, replicaServer(t))
+	if testdb.IsPostgres(dsn) {
+		return testdb.With(replicaServer(t, dsn), "search_path="+schemaOf(t, dsn))
+	}
+	config := parseDSN(t, replicaServer(t, dsn))
 	config.DBName = parseDSN(t, dsn).DBName
 	return config.FormatDSN()
 }
@@ -83,7 +87,11 @@ func onReplica(t testing.TB, dsn string) string {
 // rest of the test. Tests that call it must not be parallel.
 func pauseReplica(t testing.TB, dsn string) {
 	t.Helper()
-	replica := plainPool(t, replicaServer(t))
+	replica := plainPool(t, replicaServer(t, dsn))
+	if testdb.IsPostgres(dsn) {
+		pauseStandby(t, plainPool(t, dsn), replica)
+		return
+	}
 	if replicating(t, replica) {
 		t.Cleanup(func() { execAll(t, replica, "START REPLICA SQL_THREAD") })
 	}
@@ -105,6 +113,18 @@ func pauseReplica(t testing.TB, dsn string) {
 	}
 }
 
+func pauseStandby(t testing.TB, primary, standby *sql.DB) {
+	written := column[string](t, primary, "SELECT pg_current_wal_lsn()::text")[0]
+	pollUntil(t, "the standby catches up", func() bool {
+		return column[bool](t, standby, "SELECT pg_last_wal_replay_lsn() >= ?::pg_lsn", written)[0]
+	})
+	execAll(t, standby, "SELECT pg_wal_replay_pause()")
+	t.Cleanup(func() { execAll(t, standby, "SELECT pg_wal_replay_resume()") })
+	pollUntil(t, "the standby pauses", func() bool {
+		return column[string](t, standby, "SELECT pg_get_wal_replay_pause_state()")[0] == "paused"
+	})
+}
+
 // replicating reports whether the thread that applies changes runs. One that does
 // not is left so, or the replica would repeat the work of every other test.
 func replicating(t testing.TB, replica *sql.DB) bool {
@@ -113,11 +133,16 @@ func replicating(t testing.TB, replica *sql.DB) bool {
 }
 
 func TestReportedDeleteThenGetMissesBesideALaggingReplica(t *testing.T) {
-	f := plainMySQL.start(t).fixture(t, "inkan:")
+	for _, s := range servers {
+		t.Run(s.name, func(t *testing.T) { deleteThenGetMisses(s.start(t).fixture(t, "inkan:")) })
+	}
+}
+
+func deleteThenGetMisses(f *fixture) {
 	f.set("key", "stale", 0)
 	lease := f.lock(f.store, "name")
-	pauseReplica(t, f.site.dsn)
-	f.NoError(f.db.Use(dbresolver.Register(dbresolver.Config{Replicas: f.via(t, onReplica(t, f.site.dsn))})))
+	pauseReplica(f.t, f.site.dsn)
+	f.NoError(f.db.Use(dbresolver.Register(dbresolver.Config{Replicas: f.via(f.t, onReplica(f.t, f.site.dsn))})))
 
 	f.NoError(f.store.Delete(f.ctx, "key"))
 	f.NoError(lease.Unlock(f.ctx))
@@ -132,20 +157,17 @@ func TestReportedDeleteThenGetMissesBesideALaggingReplica(t *testing.T) {
 	f.ErrorContains(f.store.WithTx(onReplica).Set(f.ctx, "key", 1, 0), "another database")
 }
 
-func TestTransactionOnAnotherDatabaseIsRefused(t *testing.T) {
-	t.Parallel()
-	f := withOwnDatabase("", resolverFirst).start(t).fixture(t, "inkan:")
+func transactionOnAnotherDatabaseIsRefused(f *fixture) {
+	f = f.site.withOwnDatabase("", resolverFirst).start(f.t).fixture(f.t, "inkan:")
 	f.ErrorContains(f.db.Transaction(func(tx *gorm.DB) error {
 		return inkanstore.From(tx).Set(f.ctx, "key", 1, 0)
 	}), "another database")
 	f.ErrorContains(f.store.LockedTransaction(f.ctx, "name", func(*gorm.DB) error { return errApp }), "another database")
 	f.misses("key")
 	f.no(f.peer.IsLocked(f.ctx, "name"))
-	f.NotContains(column[string](t, f.pool, "SHOW TABLES"), "inkan_store")
+	f.NotContains(column[string](f.t, f.pool, f.dialect().tables), "inkan_store")
 }
 
-func TestBackgroundPoolOnAnotherDatabaseIsRefused(t *testing.T) {
-	t.Parallel()
-	other := inkanstore.WithBackgroundPool(plainPool(t, testdb.MySQL(t)))
-	require.ErrorContains(t, use(t, testdb.MySQL(t), other), "another database")
+func backgroundPoolOnAnotherDatabaseIsRefused(f *fixture) {
+	f.ErrorContains(f.use(inkanstore.WithBackgroundPool(plainPool(f.t, f.site.empty(f.t)))), "another database")
 }

@@ -1,7 +1,6 @@
 package inkanstore_test
 
 import (
-	"crypto/rand"
 	"fmt"
 	"strings"
 	"testing"
@@ -19,9 +18,9 @@ var schemaBehaviours = []behaviour{
 	perEngine(missingTablesAreNamed),
 	perEngine(missingColumnsAreNamed),
 	perEngine(unknownColumnsAreLeftAlone),
-	perEngine(wrongShapesAreNamed, mysqlServer),
+	perEngine(wrongShapesAreNamed, aServer),
 	perEngine(theAppsAutoIncrementIsRefused, mysqlServer),
-	perEngine(missingGrantsAreNamed, mysqlServer),
+	perEngine(missingGrantsAreNamed, aServer),
 }
 
 var ourModels = []any{&inkanstore.StoreEntry{}, &inkanstore.Event{}, &inkanstore.Lock{}}
@@ -56,7 +55,7 @@ func (f *fixture) refusesSchema(err error, naming ...string) {
 // layout describes the plugin's tables as the database has them.
 func (f *fixture) layout() (definitions []string) {
 	if !f.onMySQL() {
-		return column[string](f.t, f.tables, "SELECT sql FROM sqlite_master WHERE tbl_name LIKE 'inkan%' AND sql IS NOT NULL ORDER BY name")
+		return column[string](f.t, f.tables, f.dialect().layout)
 	}
 	for _, table := range column[string](f.t, f.tables, "SHOW TABLES LIKE 'inkan%'") {
 		var definition string
@@ -87,8 +86,28 @@ func TestDDLTakesOptionsAndNeedsNoDatabase(t *testing.T) {
 	require.Len(t, statements, 3)
 	require.Contains(t, statements[0], "`cache`")
 	require.Contains(t, statements[0], "`v` longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL")
-	require.ErrorContains(t, errOf(inkanstore.DDL("postgres")), "not supported")
+	require.ErrorContains(t, errOf(inkanstore.DDL("sqlserver")), "not supported")
 	require.ErrorContains(t, errOf(inkanstore.DDL("mysql", inkanstore.WithTable("a`b"))), "WithTable")
+}
+
+// madeFromDDL makes the tables as a migration in SQL would.
+func (s setup) madeFromDDL(t testing.TB) string {
+	dsn := s.empty(t)
+	statements, err := inkanstore.DDL(testdb.Dialector(dsn).Name())
+	require.NoError(t, err)
+	execAll(t, plainPool(t, dsn), statements...)
+	return dsn
+}
+
+// beforeAnotherSchema has two schemas on its search path, each with our tables.
+// Those in the second refuse every row.
+func beforeAnotherSchema(t testing.TB) string {
+	second, first := plainPostgres.madeFromDDL(t), plainPostgres.madeFromDDL(t)
+	pool := plainPool(t, second)
+	for _, table := range column[string](t, pool, postgresDialect.tables) {
+		execAll(t, pool, "ALTER TABLE "+table+" ADD CHECK (false)")
+	}
+	return testdb.With(first, "search_path="+schemaOf(t, first)+","+schemaOf(t, second))
 }
 
 // migratedByTheApp makes the tables with GORM's own migrator.
@@ -129,7 +148,7 @@ func missingTablesAreNamed(f *fixture) {
 func missingColumnsAreNamed(f *fixture) {
 	f.exec("ALTER TABLE inkan_locks DROP COLUMN metadata")
 	before := f.layout()
-	f.refusesSchema(f.use(), "inkan_locks", "add `metadata`")
+	f.refusesSchema(f.use(), "inkan_locks", pick(f.onPostgres(), `add "metadata"`, "add `metadata`"))
 	f.Equal(before, f.layout())
 }
 
@@ -140,8 +159,22 @@ func unknownColumnsAreLeftAlone(f *fixture) {
 	f.Equal(before, f.layout())
 }
 
-func wrongShapesAreNamed(f *fixture) {
-	for change, naming := range map[string]string{
+// wrongShapes has changes to the table of keys, and what the error says of each.
+var wrongShapes = map[*dialect]map[string]string{
+	postgresDialect: {
+		"ALTER k TYPE text":                                        `change it to "k" bytea`,
+		"ALTER v TYPE varchar(100)":                                `change it to "v" text`,
+		"ALTER v TYPE jsonb USING v::jsonb":                        `change it to "v" text`,
+		"ALTER e TYPE timestamp(0)":                                `change it to "e" timestamp`,
+		"ALTER e TYPE timestamptz":                                 `change it to "e" timestamp`,
+		"ALTER e SET NOT NULL":                                     `change it to "e" timestamp`,
+		"ADD required int NOT NULL":                                "required",
+		"DROP CONSTRAINT odd_pkey":                                 "PRIMARY KEY (k)",
+		"DROP CONSTRAINT odd_pkey, ADD PRIMARY KEY (k) DEFERRABLE": "PRIMARY KEY (k)",
+		"DROP e, ADD e timestamp(3)":                               "CREATE INDEX ON",
+		"SET UNLOGGED":                                             "SET LOGGED",
+	},
+	mysqlDialect: {
 		"MODIFY k VARCHAR(255) NOT NULL":                  "change it to `k` varbinary(255)",
 		"MODIFY k VARBINARY(100) NOT NULL":                "change it to `k` varbinary(255)",
 		"MODIFY v TEXT NOT NULL":                          "change it to `v` longtext",
@@ -152,8 +185,12 @@ func wrongShapesAreNamed(f *fixture) {
 		"DROP PRIMARY KEY":                                "PRIMARY KEY (k)",
 		"DROP INDEX inkan_e":                              "inkan_e",
 		"ENGINE=MyISAM":                                   "ENGINE=InnoDB",
-	} {
-		execAll(f.t, f.tables, "CREATE TABLE odd LIKE inkan_store", "ALTER TABLE odd "+change)
+	},
+}
+
+func wrongShapesAreNamed(f *fixture) {
+	for change, naming := range wrongShapes[f.dialect()] {
+		execAll(f.t, f.tables, fmt.Sprintf(f.dialect().copyTable, "inkan_store"), "ALTER TABLE odd "+change)
 		f.refusesSchema(f.use(inkanstore.WithTable("odd")), "table odd", naming)
 		f.exec("DROP TABLE odd")
 	}
@@ -173,24 +210,18 @@ var fourGrants = []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
 // asUserWith returns the DSN of a new user who has those grants on each table.
 func asUserWith(t testing.TB, dsn string, grants []string) string {
 	t.Helper()
-	admin, config := plainPool(t, dsn), parseDSN(t, dsn)
-	config.User, config.Passwd = "inkan_"+rand.Text()[:12], rand.Text()
-	execAll(t, admin, fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", config.User, config.Passwd))
-	t.Cleanup(func() { execAll(t, admin, "DROP USER "+config.User) })
-	for _, table := range column[string](t, admin, "SHOW TABLES") {
-		execAll(t, admin, fmt.Sprintf("GRANT %s ON %s TO %s", strings.Join(grants, ", "), table, config.User))
+	admin := plainPool(t, dsn)
+	user, theirs := newUser(t, admin, dsn)
+	for _, table := range column[string](t, admin, dialectOf(dsn).tables) {
+		execAll(t, admin, fmt.Sprintf("GRANT %s ON %s TO %s", strings.Join(grants, ", "), table, user))
 	}
-	return config.FormatDSN()
-}
-
-func withFourGrants(t testing.TB) string {
-	return asUserWith(t, plainMySQL.start(t).dsn, fourGrants)
+	return theirs
 }
 
 func missingGrantsAreNamed(f *fixture) {
 	for i, missing := range fourGrants {
 		others := append(fourGrants[:i:i], fourGrants[i+1:]...) //nolint:gocritic // A copy.
-		f.refusesSchema(use(f.t, asUserWith(f.t, f.site.dsn, others)), "GRANT "+missing+" ON inkan_store")
+		f.refusesSchema(use(f.t, asUserWith(f.t, f.site.dsn, others)), "GRANT "+missing+" ON ", "inkan_store")
 	}
 	f.refusesSchema(use(f.t, asUserWith(f.t, f.site.dsn, fourGrants), inkanstore.WithTable("other")), "other", "CREATE")
 }
@@ -198,7 +229,7 @@ func missingGrantsAreNamed(f *fixture) {
 // unsupported is a working dialector under another name.
 type unsupported struct{ gorm.Dialector }
 
-func (unsupported) Name() string { return "postgres" }
+func (unsupported) Name() string { return "sqlserver" }
 
 func withBinlog(t testing.TB) string {
 	dsn := testdb.MySQL(t)
@@ -210,7 +241,7 @@ func withBinlog(t testing.TB) string {
 
 func TestSetupsThatCannotWorkNameTheFix(t *testing.T) {
 	t.Parallel()
-	postgres := &sqlDriver{pureGo.name, func(dsn string, pool gorm.ConnPool) gorm.Dialector { return unsupported{pureGo.dialector(dsn, pool)} }}
+	other := &sqlDriver{pureGo.name, func(dsn string, pool gorm.ConnPool) gorm.Dialector { return unsupported{pureGo.dialector(dsn, pool)} }}
 	for fix, s := range map[string]setup{
 		"autocommit=1":       {database: testdb.MySQL, params: "autocommit=0"},
 		"READ COMMITTED":     {database: isolated("READ-UNCOMMITTED")},
@@ -220,7 +251,7 @@ func TestSetupsThatCannotWorkNameTheFix(t *testing.T) {
 		"sql_select_limit=":  {database: testdb.MySQL, params: "sql_select_limit=1000"},
 		"cache=shared":       {database: named(":memory:"), driver: pureGo},
 		"SetMaxOpenConns(1)": {database: named(":memory:"), driver: withCgo},
-		"MariaDB) or sqlite": {database: testdb.SQLite, driver: postgres},
+		"postgres or sqlite": {database: testdb.SQLite, driver: other},
 	} {
 		t.Run(fix, func(t *testing.T) {
 			db := (&site{setup: s, dsn: testdb.With(s.database(t), s.params)}).connect(t).db

@@ -1,6 +1,7 @@
 package inkanstore_test
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,8 +17,8 @@ import (
 var secretBehaviours = []behaviour{
 	everywhere(logsAndErrorsHoldNoData),
 	everywhere(argumentsTravelAsParameters, mysqlServer),
-	perEngine(serverErrorsAreScrubbed, mysqlServer),
-	perEngine(translateErrorKeepsTheServersError, mysqlServer),
+	perEngine(serverErrorsAreScrubbed, aServer),
+	perEngine(translateErrorKeepsTheServersError, aServer),
 }
 
 // secret is also a number, because JSON's errors quote those.
@@ -33,7 +34,8 @@ func (*telltale) UnmarshalJSON(data []byte) error { return errors.New(string(dat
 func (f *fixture) discreet(err error) {
 	f.t.Helper()
 	f.Error(err)
-	f.NotContains(fmt.Sprintf("%v %+v", err, err), secret)
+	f.NotContains(fmt.Sprintf("%v %+v %#v", err, err, err), secret)
+	f.NotContains(fmt.Sprintf("%#v", err), hex.EncodeToString([]byte(secret)), "as PostgreSQL prints a key")
 	if mismatch := (*json.UnmarshalTypeError)(nil); errors.As(err, &mismatch) {
 		f.NotContains(mismatch.Value+mismatch.Field, secret)
 	}
@@ -71,7 +73,7 @@ func logsAndErrorsHoldNoData(f *fixture) {
 	}
 	f.NoError(lease.Unlock(f.ctx))
 	for _, seen := range []string{f.log.String(), f.spy.String()} {
-		f.Contains(seen, "INSERT INTO `inkan_store`")
+		f.Regexp("INSERT INTO .inkan_store.", seen)
 		f.NotContains(seen, secret)
 	}
 }
@@ -92,24 +94,26 @@ func argumentsTravelAsParameters(f *fixture) {
 }
 
 // clash makes the server refuse a Set with an error that quotes the value.
-func (f *fixture) clash(store *inkanstore.Store) *driver.MySQLError {
-	f.exec("ALTER TABLE inkan_store ADD UNIQUE INDEX odd (v(100))")
+func (f *fixture) clash(store *inkanstore.Store) error {
+	f.exec(f.dialect().uniqueValues)
 	value := "it's '" + secret + strings.Repeat("'", 3)
 	f.NoError(store.SetMany(f.ctx, map[string]any{"first": value, secret: 1}, 0))
 	err := store.Set(f.ctx, secret, value, 0)
 	f.discreet(err)
-	var refusal *driver.MySQLError
-	f.ErrorAs(err, &refusal)
-	return refusal
+	return err
 }
 
 func serverErrorsAreScrubbed(f *fixture) {
-	f.Equal(&driver.MySQLError{Number: 1062, SQLState: [5]byte([]byte("23000")), Message: "Duplicate entry '…' for key '…'"}, f.clash(f.store))
-	f.Contains(f.log.String(), "Duplicate entry")
+	err := f.clash(f.store)
+	f.Equal(f.dialect().duplicate, codeOf(err))
+	if refusal := new(driver.MySQLError); errors.As(err, &refusal) {
+		f.Equal(&driver.MySQLError{Number: 1062, SQLState: [5]byte([]byte("23000")), Message: "Duplicate entry '…' for key '…'"}, refusal)
+	}
+	f.Regexp("Duplicate entry|duplicate key", f.log.String())
 	f.NotContains(f.log.String()+f.spy.String(), secret)
 }
 
 func translateErrorKeepsTheServersError(f *fixture) {
 	f.site.config.TranslateError = true
-	f.EqualValues(1062, f.clash(f.open().store).Number)
+	f.Equal(f.dialect().duplicate, codeOf(f.clash(f.open().store)))
 }

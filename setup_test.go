@@ -21,7 +21,8 @@ import (
 // A setup is one way in which an app may have configured GORM.
 type setup struct {
 	name      string
-	database  func(testing.TB) string // returns a DSN; the default is an empty MySQL database
+	postgres  bool                    // or else MySQL, unless it lacks a server
+	database  func(testing.TB) string // returns a DSN; the default is an empty database
 	params    string
 	driver    *sqlDriver
 	config    gorm.Config
@@ -57,10 +58,13 @@ type order struct {
 	Item string
 }
 
+// empty returns the DSN of a new database on the set-up's server.
+func (s setup) empty(t testing.TB) string { return pick(s.postgres, testdb.Postgres, testdb.MySQL)(t) }
+
 func (s setup) start(t testing.TB) *site {
 	t.Helper()
 	if s.database == nil {
-		s.database = testdb.MySQL
+		s.database = s.empty
 	}
 	at := &site{setup: s, dsn: testdb.With(s.database(t), s.params)}
 	at.first = at.connect(t)
@@ -161,10 +165,10 @@ func (s *spy) watch(db *gorm.DB) error {
 	})
 }
 
-// plainPool opens a MySQL DSN without GORM, for as long as the test lasts.
+// plainPool opens a DSN without GORM, for as long as the test lasts.
 func plainPool(t testing.TB, dsn string) *sql.DB {
 	t.Helper()
-	pool, err := sql.Open("mysql", dsn)
+	pool, err := sql.Open(driverFor(dsn).name, dsn)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, pool.Close()) })
 	return pool
@@ -181,7 +185,7 @@ func execAll(t testing.TB, pool *sql.DB, statements ...string) {
 // column returns what a query of one column selects.
 func column[T any](t testing.TB, pool *sql.DB, query string, args ...any) (values []T) {
 	t.Helper()
-	rows, err := pool.Query(query, args...)
+	rows, err := pool.Query(bind(pool, query), args...)
 	require.NoError(t, err, query)
 	defer rows.Close()
 	for rows.Next() {

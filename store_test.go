@@ -35,8 +35,8 @@ var storeBehaviours = []behaviour{
 	everywhere(nothingIsTruncated),
 	perEngine(thousandsOfKeysAtOnce),
 	perEngine(largestValueFits),
-	perEngine(ttlRoundsUpOnTheServersClock, mysqlServer),
-	perEngine(reportedTimeZonesAgreeOnExpiry, mysqlServer),
+	perEngine(ttlRoundsUpOnTheServersClock, aServer),
+	perEngine(reportedTimeZonesAgreeOnExpiry, aServer),
 }
 
 // awkward breaks quoting or a character set, if anything does. In GBK the last
@@ -373,37 +373,34 @@ func largestValueFits(f *fixture) {
 	f.ErrorIs(small.Set(f.ctx, "key", "1234", 0), inkanstore.ErrTooLarge)
 }
 
-// frozenAt is the DSN parameter that stops a connection's clock.
-func frozenAt(moment time.Time) string {
-	return fmt.Sprintf("timestamp=%.3f", float64(moment.UnixMilli())/1000)
-}
-
 func ttlRoundsUpOnTheServersClock(f *fixture) {
 	then := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
-	past := f.openWith(frozenAt(then)).store
+	past := f.openWith(f.frozenAt(then)).store
 	f.NoError(past.Set(f.ctx, "key", 1, 499*time.Millisecond+1))
 	left, found, err := past.TTL(f.ctx, "key")
 	f.yes(found, err)
 	f.Equal(500*time.Millisecond, left)
-	f.no(f.openWith(frozenAt(then.Add(left))).store.Get(f.ctx, "key", nil))
+	f.no(f.openWith(f.frozenAt(then.Add(left))).store.Get(f.ctx, "key", nil))
 }
 
 func reportedTimeZonesAgreeOnExpiry(f *fixture) {
 	// Half an hour before New York's clocks go forward, and before they go back.
 	for _, now := range []time.Time{time.Date(2027, 3, 14, 6, 30, 0, 0, time.UTC), time.Date(2027, 11, 7, 5, 30, 0, 0, time.UTC)} {
-		zones := []string{"-05:00", "-04:00", "+13:00"}
-		if column[bool](f.t, f.tables, "SELECT CONVERT_TZ(NOW(), '+00:00', 'America/New_York') IS NOT NULL")[0] {
-			zones = append(zones, "America/New_York")
+		zones := []string{f.inZone(-5), f.inZone(-4), f.inZone(13)}
+		if f.onPostgres() {
+			zones = append(zones, "timezone=America/New_York")
+		} else if column[bool](f.t, f.tables, "SELECT CONVERT_TZ(NOW(), '+00:00', 'America/New_York') IS NOT NULL")[0] {
+			zones = append(zones, f.inZone(0)+"&"+variable("time_zone", "America/New_York"))
 		}
 		var stores []*inkanstore.Store
 		for _, zone := range zones {
-			store := f.openWith("parseTime=true&loc=America%2FNew_York&" + variable("time_zone", zone) + "&" + frozenAt(now)).store
+			store := f.openWith(zone + "&" + f.frozenAt(now)).store
 			f.NoError(store.Set(f.ctx, zone, 1, time.Hour))
 			stores = append(stores, store)
 		}
 		for _, zone := range zones {
-			stored := column[string](f.t, f.tables, "SELECT e FROM inkan_store WHERE k = ?", f.prefix+zone)
-			f.Equal([]string{now.Add(time.Hour).Format(time.DateTime + ".000")}, stored)
+			stored := column[inkanstore.Time](f.t, f.tables, "SELECT e FROM inkan_store WHERE k = ?", f.prefix+zone)
+			f.Equal([]inkanstore.Time{{Time: now.Add(time.Hour)}}, stored)
 			for _, store := range stores {
 				left, _, err := store.TTL(f.ctx, zone)
 				f.NoError(expect(time.Hour)(left, err))

@@ -3,11 +3,13 @@ package inkanstore_test
 import (
 	"context"
 	"database/sql"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -36,12 +38,13 @@ type statement struct {
 // These match a tap's lines for the statements that serve several marked keys.
 const (
 	manyKeys   = ` -- several keys`
-	manyWrites = `(?s)^(COMMIT|INSERT|UPDATE|DELETE).*` + manyKeys
+	manyWrites = `(?s)^(COMMIT|INSERT|UPDATE|DELETE|WITH).*` + manyKeys
 )
 
 var (
 	rounds   atomic.Int64
 	mark     = regexp.MustCompile(`#(\d+)#`)
+	hexKey   = regexp.MustCompile(`\\x([0-9a-f]+)`)
 	boundary = regexp.MustCompile(`^(BEGIN|COMMIT|ROLLBACK|SET (@|SESSION))`)
 )
 
@@ -60,7 +63,11 @@ func marksIn(st testdb.Statement) map[int]bool {
 		if raw, ok := arg.([]byte); ok && len(raw) < 1000 {
 			arg = string(raw)
 		}
-		if text, ok := arg.(string); ok && len(text) < 1000 {
+		text, _ := arg.(string)
+		if strings.HasPrefix(text, `{\\x`) { // an array of keys, for PostgreSQL
+			text = hexKey.ReplaceAllStringFunc(text, func(key string) string { raw, _ := hex.DecodeString(key[2:]); return string(raw) })
+		}
+		if len(text) < 1000 || text[0] == '{' && len(text) < 100_000 {
 			for _, match := range mark.FindAllStringSubmatch(text, -1) {
 				i, _ := strconv.Atoi(match[1])
 				found[i] = true
@@ -97,7 +104,7 @@ func (p *tap) record(connection any, st testdb.Statement) {
 	if boundary.MatchString(st.SQL) {
 		p.open.Delete(connection)
 	}
-	p.Printf("%.200s%s: %v", st.SQL, pick(len(keys) > 1, manyKeys, ""), st.Err)
+	p.Printf("%s%s: %v", strings.ReplaceAll(fmt.Sprintf("%.400s", st.SQL), "\n", " "), pick(len(keys) > 1, manyKeys, ""), pick(codeOf(st.Err) == "", fmt.Sprint(st.Err), "Error "+codeOf(st.Err)))
 	if fn := p.after.Load(); fn != nil {
 		(*fn)(statement{st, slices.Collect(maps.Keys(keys))})
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 
-	driver "github.com/go-sql-driver/mysql"
 	"gorm.io/gorm"
 	"gorm.io/plugin/dbresolver"
 
@@ -21,12 +20,12 @@ var transactionBehaviours = []behaviour{
 	everywhere(finishedTransactionsRefuseCalls),
 	everywhere(readsDoNotWaitForATransaction, rowLocks, lockFreeReads),
 	everywhere(getReadsTheSnapshot, rowLocks, snapshots),
-	everywhere(atomicCallsReadTheLatestRow, rowLocks),
+	everywhere(atomicCallsReadTheLatestRow, rowLocks, latestRows),
 	everywhere(transactionsBlockNoOtherKey, rowLocks),
 	everywhere(withoutTxSurvivesARollback, rowLocks, secondConnection),
-	perEngine(deadlocksInATransactionAreNotRetried, mysqlServer),
-	perEngine(deadlocksOutsideAreRetried, mysqlServer),
-	perEngine(cancelledWriteHasAnUnknownOutcome, mysqlServer),
+	perEngine(deadlocksInATransactionAreNotRetried, aServer),
+	perEngine(deadlocksOutsideAreRetried, aServer),
+	perEngine(cancelledWriteHasAnUnknownOutcome, aServer),
 	perEngine(savepointsBlockPublishersOnlyAtRepeatableRead, mysqlServer),
 }
 
@@ -224,21 +223,24 @@ func withoutTxSurvivesARollback(f *fixture) {
 	f.holds("outside", 1)
 }
 
-// untilBlocked waits until the server runs a statement of ours that starts that
-// way. With its row held, that is one which waits.
-func (f *fixture) untilBlocked(start string) {
+// untilBlocked waits until the server runs a statement of ours that has that
+// word. With its row held, that is one which waits.
+func (f *fixture) untilBlocked(word string) {
 	f.t.Helper()
 	f.until("a statement waits", func() bool {
-		const query = "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND command = 'Execute' AND info LIKE ? AND time >= 1"
 		// MySQL 9 fails this while any other test's statement has an emoji in it.
-		return f.tables.QueryRow(query, start+"%").Scan(new(int)) == nil
+		return f.tables.QueryRow(bind(f.tables, f.dialect().blocked), "%"+word+"%").Scan(new(int)) == nil
 	})
 }
 
 // heavyHolder holds a key in a transaction that has done more work than any
-// other, which is how InnoDB picks the survivor of a deadlock.
+// other, which is how InnoDB picks the survivor of a deadlock. On PostgreSQL it is
+// the one that is slower to look for it.
 func (f *fixture) heavyHolder(key string) *gorm.DB {
 	tx := f.begin()
+	if f.onPostgres() {
+		f.NoError(tx.Exec("SET LOCAL deadlock_timeout = '1h'").Error)
+	}
 	f.NoError(tx.Create(make([]order, 100)).Error)
 	f.NoError(f.store.WithTx(tx).Set(f.ctx, key, "heavy", 0))
 	return tx
@@ -248,9 +250,8 @@ func deadlocksInATransactionAreNotRetried(f *fixture) {
 	heavy, light := f.heavyHolder("b"), f.begin()
 	f.NoError(f.store.WithTx(light).Set(f.ctx, "a", "light", 0))
 	survivor := inBackground(func() error { return f.store.WithTx(heavy).Set(f.ctx, "a", "heavy", 0) })
-	var refusal *driver.MySQLError
-	f.ErrorAs(f.store.WithTx(light).Set(f.ctx, "b", "light", 0), &refusal)
-	f.EqualValues(1213, refusal.Number)
+	f.untilBlocked("INSERT")
+	f.Equal(f.dialect().deadlock, codeOf(f.store.WithTx(light).Set(f.ctx, "b", "light", 0)))
 	f.NoError(await(f, survivor))
 	f.NoError(heavy.Commit().Error)
 	f.holds("a", "heavy")
@@ -259,10 +260,11 @@ func deadlocksInATransactionAreNotRetried(f *fixture) {
 
 // The victim holds a while it waits for b, but lets go now and then.
 func deadlocksOutsideAreRetried(f *fixture) {
+	peer := f.openWith(pick(f.onPostgres(), "deadlock_timeout=15ms", "")) // before it lets go
 	f.until("the server finds a deadlock", func() bool {
 		f.NoError(f.store.SetMany(f.ctx, zeros("a", "b"), 0))
 		heavy := f.heavyHolder("b")
-		victim := inBackground(func() error { return f.peer.SetMany(f.ctx, map[string]any{"a": "retried", "b": "retried"}, 0) })
+		victim := inBackground(func() error { return peer.store.SetMany(f.ctx, map[string]any{"a": "retried", "b": "retried"}, 0) })
 		f.until("the victim holds a", func() bool {
 			return len(column[string](f.t, f.tables, "SELECT v FROM inkan_store WHERE k = 'inkan:a' FOR UPDATE SKIP LOCKED")) == 0
 		})
@@ -270,7 +272,7 @@ func deadlocksOutsideAreRetried(f *fixture) {
 		f.NoError(heavy.Commit().Error)
 		f.NoError(await(f, victim))
 		f.holds("a", "retried")
-		return f.site.second.tap.count("Error 1213") > 0
+		return peer.tap.count("Error "+f.dialect().deadlock) > 0
 	})
 }
 
@@ -308,7 +310,5 @@ func savepointsBlockPublishersOnlyAtRepeatableRead(f *fixture) {
 		f.NoError(err)
 		return
 	}
-	var refusal *driver.MySQLError
-	f.ErrorAs(err, &refusal)
-	f.EqualValues(1205, refusal.Number)
+	f.Equal("1205", codeOf(err))
 }

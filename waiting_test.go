@@ -19,7 +19,7 @@ var waitingBehaviours = []behaviour{
 	perEngine(noPluginStarvesAnother),
 	perEngine(deadWaitersClaimLapses),
 	perEngine(reportedPoolOfTwoServesTwoHundredWaiters),
-	perEngine(oneQueryCoversAllWaiters, mysqlServer),
+	perEngine(oneQueryCoversAllWaiters, aServer),
 	perEngine(nextInLineRunsAfterAFailure),
 }
 

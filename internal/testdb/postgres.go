@@ -1,8 +1,7 @@
 package testdb
 
 import (
-	"crypto/rand"
-	"database/sql"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -15,21 +14,38 @@ import (
 // and its application_name. It skips the test if that is not set.
 func Postgres(t testing.TB) string {
 	t.Helper()
-	server := os.Getenv("INKAN_TEST_POSTGRES_DSN")
-	if server == "" {
-		t.Skip("INKAN_TEST_POSTGRES_DSN is not set; make test starts a server")
-	}
-	name := "inkan_test_" + strings.ToLower(rand.Text()[:12])
-	exec := func(query string) {
-		admin, err := sql.Open("pgx", With(server, "lock_timeout=20s"))
-		require.NoError(t, err)
-		_, err = admin.Exec(query) //nolint:noctx,gosec // It also runs after the test's context has ended.
-		require.NoError(t, admin.Close())
-		require.NoError(t, err)
-	}
-	exec("CREATE SCHEMA " + name)
-	t.Cleanup(func() { exec("DROP SCHEMA " + name + " CASCADE") })
+	server := postgresServer(t, "INKAN_TEST_POSTGRES_DSN")
+	name := createOnPostgres(t, "SCHEMA", "CASCADE")
 	return With(server, "search_path="+name+"&application_name="+name)
+}
+
+// PgBouncer creates a database, since a pooler drops search_path, and returns its
+// DSN at the pooler in INKAN_TEST_PGBOUNCER_DSN. It skips the test if that is not set.
+func PgBouncer(t testing.TB) string {
+	t.Helper()
+	pooler, err := url.Parse(postgresServer(t, "INKAN_TEST_PGBOUNCER_DSN"))
+	require.NoError(t, err)
+	pooler.Path = createOnPostgres(t, "DATABASE", "WITH (FORCE)")
+	return pooler.String()
+}
+
+func postgresServer(t testing.TB, variable string) string {
+	t.Helper()
+	server := os.Getenv(variable)
+	if server == "" {
+		t.Skip(variable + " is not set; see scripts/with-postgres")
+	}
+	return server
+}
+
+// createOnPostgres makes a schema or a database for as long as the test lasts, and returns its name.
+func createOnPostgres(t testing.TB, kind, dropOptions string) string {
+	t.Helper()
+	name := newName()
+	admin := With(postgresServer(t, "INKAN_TEST_POSTGRES_DSN"), "lock_timeout=20s")
+	execOn(t, "pgx", admin, "CREATE "+kind+" "+name)
+	t.Cleanup(func() { execOn(t, "pgx", admin, "DROP "+kind+" "+name+" "+dropOptions) })
+	return name
 }
 
 // IsPostgres reports whether a DSN is PostgreSQL's.

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,23 +37,37 @@ func On(t testing.TB, server string) string {
 	t.Helper()
 	config, err := driver.ParseDSN(server)
 	require.NoError(t, err)
-	config.DBName = "inkan_test_" + strings.ToLower(rand.Text()[:12])
-	exec := func(query string) {
-		admin, err := sql.Open("mysql", With(server, "lock_wait_timeout=20"))
-		require.NoError(t, err)
-		_, err = admin.Exec(query) //nolint:noctx,gosec // It also runs after the test's context has ended.
-		require.NoError(t, admin.Close())
-		require.NoError(t, err)
-	}
-	exec("CREATE DATABASE " + config.DBName)
-	t.Cleanup(func() { exec("DROP DATABASE " + config.DBName) })
+	config.DBName = newName()
+	admin := With(server, "lock_wait_timeout=20")
+	execOn(t, "mysql", admin, "CREATE DATABASE "+config.DBName)
+	t.Cleanup(func() { execOn(t, "mysql", admin, "DROP DATABASE "+config.DBName) })
 	return config.FormatDSN()
 }
 
+func newName() string { return "inkan_test_" + strings.ToLower(rand.Text()[:12]) }
+
+// execOn runs one statement on a connection of its own.
+func execOn(t testing.TB, driverName, dsn, query string) {
+	t.Helper()
+	admin, err := sql.Open(driverName, dsn)
+	require.NoError(t, err)
+	_, err = admin.Exec(query) //nolint:noctx // It also runs after the test's context has ended.
+	require.NoError(t, admin.Close())
+	require.NoError(t, err)
+}
+
 // With returns a DSN with more parameters, such as "charset=gbk&parseTime=true".
+// Each takes the place of one that has its name.
 func With(dsn, params string) string {
 	if params == "" {
 		return dsn
+	}
+	if base, old, ok := strings.Cut(dsn, "?"); ok && IsPostgres(dsn) { // its drivers differ in which of two counts
+		kept := slices.DeleteFunc(strings.Split(old, "&"), func(param string) bool {
+			name, _, _ := strings.Cut(param, "=")
+			return strings.Contains("&"+params, "&"+name+"=")
+		})
+		return base + "?" + strings.Join(append(kept, params), "&")
 	}
 	if strings.Contains(dsn[strings.LastIndex(dsn, "/")+1:], "?") {
 		return dsn + "&" + params
