@@ -22,10 +22,11 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// tiny is a run of everything that measures nothing. It skips the test if there is no MySQL.
+// tiny is a run of everything that measures nothing. It skips the test if a server is missing.
 func tiny(t *testing.T) *options {
 	t.Helper()
 	t.Setenv("INKAN_TEST_DSN", testdb.MySQL(t))
+	testdb.Postgres(t)
 	install := exec.Command("../scripts/install-server", "redis")
 	install.Stderr = t.Output()
 	redis, err := install.Output()
@@ -75,10 +76,10 @@ func TestContendersDoTheSameWork(t *testing.T) {
 	ctx := t.Context()
 	l, err := openLab(ctx, tiny(t), &open)
 	require.NoError(t, err)
-	for _, name := range []string{"plugin", "recipe", "inkan", "redis", "plugin on SQLite", "recipe on SQLite"} {
+	for _, name := range []string{"plugin", "recipe", "inkan", "redis", "plugin on postgres", "recipe on postgres", "plugin on sqlite", "recipe on sqlite"} {
 		t.Run(name, func(t *testing.T) {
-			contender, sqlite := strings.CutSuffix(name, " on SQLite")
-			server := l.serverOf(contender, sqlite)
+			contender, engine, _ := strings.Cut(name, " on ")
+			server := l.serverOf(contender, engine)
 			c, err := openClient(ctx, contender, server.address, 2, &open)
 			require.NoError(t, err)
 			require.NoError(t, server.clear(ctx))
@@ -109,7 +110,7 @@ func TestContendersDoTheSameWork(t *testing.T) {
 			}
 			require.NoError(t, c.Delete(ctx, "count"))
 			expectValue(c.Get, "count", nil)
-			if sqlite {
+			if engine == onSQLite {
 				return
 			}
 

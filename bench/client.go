@@ -78,11 +78,17 @@ func openClient(ctx context.Context, contender, address string, connections int,
 
 func isSQLite(dsn string) bool { return strings.HasPrefix(dsn, "file:") }
 
+func isPostgres(dsn string) bool {
+	return strings.HasPrefix(dsn, "postgres") && strings.Contains(dsn, "://")
+}
+
 // openPool opens a pool that keeps all its connections.
 func openPool(dsn string, connections int, open *closers) (*sql.DB, error) {
 	name := "mysql"
 	if isSQLite(dsn) {
 		name = sqlite.DriverName
+	} else if isPostgres(dsn) {
+		name = "pgx"
 	}
 	pool, err := sql.Open(name, dsn)
 	if err != nil {

@@ -55,7 +55,7 @@ func (c contents) anyValue() string { return c.value(rand.N(variants)) }
 // stored is the JSON that a loaded key holds.
 func (c contents) stored() string { return `"` + c.value(0) + `"` }
 
-// server is MySQL, a SQLite file or Redis, reached in bulk and outside the timing.
+// server is MySQL, PostgreSQL, a SQLite file or Redis, reached in bulk and outside the timing.
 // The contenders on a server share its keys, so that their table is the same in size and warmth.
 type server struct {
 	// address is a DSN, or Redis's host and port.
@@ -83,6 +83,10 @@ func (s *server) load(ctx context.Context, c contents) error {
 
 // sqlServer is a server on which the statement that starts with empty empties a table.
 func sqlServer(dsn string, pool *sql.DB, empty string) *server {
+	verb, overwrite := "REPLACE", ""
+	if isPostgres(dsn) {
+		verb, overwrite = "INSERT", " ON CONFLICT (k) DO UPDATE SET v = excluded.v, e = excluded.e"
+	}
 	return &server{
 		address: dsn,
 		clear: func(ctx context.Context) error {
@@ -93,7 +97,7 @@ func sqlServer(dsn string, pool *sql.DB, empty string) *server {
 			for chunk := range slices.Chunk(keys, min(1000, 1+4<<20/len(value))) {
 				rest := "', '" + value + "', '" + time.Now().UTC().Add(ttl).Format(time.DateTime+".000") + "')"
 				rows := "('" + prefix + strings.Join(chunk, rest+", ('"+prefix) + rest
-				if err := execAll(ctx, pool, "REPLACE INTO inkan_store (k, v, e) VALUES "+rows); err != nil {
+				if err := execAll(ctx, pool, verb+" INTO inkan_store (k, v, e) VALUES "+rows+overwrite); err != nil {
 					return err
 				}
 			}

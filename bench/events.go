@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"time"
 
@@ -14,22 +15,24 @@ import (
 const pollInterval = 100 * time.Millisecond
 
 // steadyDelivery publishes 50 messages a second, unevenly so that no poller can keep in step.
-var steadyDelivery = delivery("events/steady", pace{5, time.Second}, 1, func(length time.Duration) []time.Duration {
-	const pause = 20 * time.Millisecond
-	return list(1+int(length/pause), func(int) time.Duration { return pause/2 + rand.N(pause) })
-})
+func steadyDelivery(engine string) experiment {
+	return delivery(engine, "events/steady", pace{5, time.Second}, 1, func(length time.Duration) []time.Duration {
+		const pause = 20 * time.Millisecond
+		return list(1+int(length/pause), func(int) time.Duration { return pause/2 + rand.N(pause) })
+	})
+}
 
 // firstDelivery gets many samples from one silence by having many subscribers.
-var firstDelivery = delivery("events/after silence", pace{1, 5 * time.Second}, 20, func(length time.Duration) []time.Duration {
+var firstDelivery = delivery("", "events/after silence", pace{1, 5 * time.Second}, 20, func(length time.Duration) []time.Duration {
 	return []time.Duration{length}
 })
 
 // delivery is an experiment that publishes after each pause, and times until each subscriber has the message.
-func delivery(name string, p pace, subscribers int, pauses func(length time.Duration) []time.Duration) experiment {
+func delivery(engine, name string, p pace, subscribers int, pauses func(length time.Duration) []time.Duration) experiment {
 	return experiment{
-		name: name, contenders: []string{byPlugin, byRedis}, compare: "ms", against: byRedis, pace: p,
+		name: path.Join(engine, name), engine: engine, contenders: []string{byPlugin, byRedis}, compare: "ms", against: byRedis, pace: p,
 		enter: func(ctx context.Context, l *lab, contender string, open *closers) (round, error) {
-			clients, err := l.openWaiting(ctx, contender, 1+l.scaled(subscribers), open)
+			clients, err := l.openWaiting(ctx, contender, engine, 1+l.scaled(subscribers), open)
 			return func(ctx context.Context, length time.Duration) (figures, error) {
 				return deliver(ctx, clients[0], clients[1:], pauses(length))
 			}, err
@@ -77,7 +80,7 @@ func deliver(ctx context.Context, publisher client, subscribers []waitingClient,
 var idleLoad = experiment{
 	name: "events/idle", contenders: []string{byPlugin}, pace: pace{1, 5 * time.Second},
 	enter: func(ctx context.Context, l *lab, contender string, open *closers) (round, error) {
-		clients, err := l.openWaiting(ctx, contender, 2, open)
+		clients, err := l.openWaiting(ctx, contender, "", 2, open)
 		return func(ctx context.Context, length time.Duration) (figures, error) {
 			return l.idle(ctx, clients[0], clients[1], length)
 		}, err

@@ -12,6 +12,7 @@ import (
 type experiment struct {
 	name       string
 	contenders []string
+	engine     string
 	// Ratios are of each contender's figure called compare, to that of the contender called against.
 	compare, against string
 	pace
@@ -42,6 +43,7 @@ func experiments() (all []experiment) {
 	add := func(group string, p pace, s setting, contenders ...string) {
 		all = append(all, throughput(group+"/"+s.label(), p, s, contenders))
 	}
+	singleCalls := []string{"Get", "Set", "Add", "Take", "Increment", "Increment, one hot key", "Lock + Unlock", "Publish"}
 	everybody := []string{byPlugin, byRecipe, byInkan, byRedis}
 	for _, callers := range []int{1, 8, 16, 20, 64} {
 		add("blend", headlinePace, usual("blend", callers, 1), everybody...)
@@ -49,7 +51,7 @@ func experiments() (all []experiment) {
 	add("blend", headlinePace, usual("blend", 16, 4), everybody...)
 	add("shared counters", headlinePace, usual("shared counters", 32, 4), byPlugin, byUpsert)
 
-	for _, name := range []string{"Get", "Set", "Add", "Take", "Increment", "Increment, one hot key", "Lock + Unlock", "Publish"} {
+	for _, name := range singleCalls {
 		contenders := []string{byPlugin, byRecipe, byRedis}
 		if calls[name].inkanDiffers {
 			contenders = everybody
@@ -73,15 +75,30 @@ func experiments() (all []experiment) {
 	}
 	for _, callers := range []int{1, 8, 64} {
 		s := usual("blend", callers, 1)
-		s.SQLite = true
+		s.Engine = onSQLite
 		add("sqlite/blend", usualPace, s, byPlugin, byRecipe)
+	}
+	onPG := func(group string, p pace, call string, callers, processes int) {
+		s := usual(call, callers, processes)
+		s.Engine = onPostgres
+		add("postgres/"+group, p, s, byPlugin, byRecipe)
+	}
+	for _, callers := range []int{1, 8, 20, 64} {
+		onPG("blend", headlinePace, "blend", callers, 1)
+	}
+	onPG("blend", headlinePace, "blend", 16, 4)
+	for _, name := range singleCalls {
+		for _, callers := range []int{1, 64} {
+			onPG("call/"+name, usualPace, name, callers, 1)
+		}
 	}
 	for _, r := range requests {
 		for _, callers := range []int{1, 64} {
 			add("package/"+r.name, usualPace, usual(r.name, callers, 1), byPlugin)
 		}
 	}
-	return append(all, handOver, contendedLock, steadyDelivery, firstDelivery, idleLoad, preparedMemory, sweepRate, sweepUnderSnapshot)
+	all = append(all, handOver(""), handOver(onPostgres), steadyDelivery(""), steadyDelivery(onPostgres))
+	return append(all, contendedLock, firstDelivery, idleLoad, preparedMemory, sweepRate, sweepUnderSnapshot)
 }
 
 // choose returns the experiments that the command line asks for, changed as it says.
@@ -91,7 +108,7 @@ func (o *options) choose(all []experiment) (chosen []experiment, _ error) {
 		e.contenders = slices.DeleteFunc(slices.Clone(e.contenders), func(name string) bool {
 			return !o.contenders.MatchString(name) || name == byRedis && o.redisServer == ""
 		})
-		if !o.rows.MatchString(e.name) || len(e.contenders) == 0 {
+		if !o.rows.MatchString(e.name) || len(e.contenders) == 0 || e.engine == onPostgres && o.postgresServer == "" {
 			continue
 		}
 		if slices.Contains(e.contenders, o.against) {

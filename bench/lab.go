@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,15 +24,15 @@ import (
 // lab is the servers of a run.
 type lab struct {
 	*options
-	// redis is nil without -redis.
-	mysql, sqlite, redis *server
+	// postgres and redis are nil unless they were named.
+	mysql, postgres, sqlite, redis *server
 	// admin is a pool on MySQL that no contender uses.
 	admin    *sql.DB
 	versions []string
 }
 
 func openLab(ctx context.Context, o *options, open *closers) (*lab, error) {
-	// scripts/with-mysql has its data there too, so all three write to one disk.
+	// scripts/with-mysql has its data there too, so they all write to one disk.
 	dir, err := os.MkdirTemp("", "inkanstore-bench")
 	if err != nil {
 		return nil, err
@@ -40,6 +41,11 @@ func openLab(ctx context.Context, o *options, open *closers) (*lab, error) {
 	l := &lab{options: o}
 	if err := l.openMySQL(ctx, open); err != nil {
 		return nil, fmt.Errorf("the server in INKAN_TEST_DSN: %w", err)
+	}
+	if o.postgresServer != "" {
+		if err := l.openPostgres(ctx, open); err != nil {
+			return nil, fmt.Errorf("the server in INKAN_TEST_POSTGRES_DSN: %w", err)
+		}
 	}
 	if err := l.openSQLite(ctx, dir, open); err != nil {
 		return nil, fmt.Errorf("SQLite: %w", err)
@@ -71,6 +77,35 @@ func (l *lab) openMySQL(ctx context.Context, open *closers) error {
 	}
 	l.mysql = sqlServer(config.FormatDSN(), l.admin, "TRUNCATE")
 	return createTables(ctx, l.admin, "mysql", plainTables...)
+}
+
+func (l *lab) openPostgres(ctx context.Context, open *closers) error {
+	address, err := url.Parse(l.postgresServer)
+	if err != nil {
+		return err
+	}
+	root, err := openPool(l.postgresServer, 1, open)
+	if err != nil {
+		return err
+	}
+	address.Path = "inkan_bench_" + strings.ToLower(rand.Text()[:12])
+	if err := execAll(ctx, root, "CREATE DATABASE "+address.Path); err != nil {
+		return err
+	}
+	open.onClose(func() error {
+		return execAll(context.WithoutCancel(ctx), root, "DROP DATABASE "+address.Path+" WITH (FORCE)")
+	})
+	pool, err := openPool(address.String(), 2, open)
+	if err != nil {
+		return err
+	}
+	var version string
+	if err := pool.QueryRowContext(ctx, `SELECT format('PostgreSQL %s (synchronous_commit=%s, fsync=%s, shared_buffers=%s)', current_setting('server_version'),
+		current_setting('synchronous_commit'), current_setting('fsync'), current_setting('shared_buffers'))`).Scan(&version); err != nil {
+		return err
+	}
+	l.postgres, l.versions = sqlServer(address.String(), pool, "TRUNCATE"), append(l.versions, version)
+	return createTables(ctx, pool, onPostgres, plainPostgresTable)
 }
 
 func (l *lab) openSQLite(ctx context.Context, dir string, open *closers) error {
@@ -133,11 +168,19 @@ func (l *lab) startRedis(ctx context.Context, dir string, open *closers) error {
 	return info.Err()
 }
 
-func (l *lab) serverOf(contender string, sqlite bool) *server {
+// The SQL engines, by GORM's names. An experiment that names none is on MySQL.
+const (
+	onPostgres = "postgres"
+	onSQLite   = "sqlite"
+)
+
+func (l *lab) serverOf(contender, engine string) *server {
 	switch {
 	case contender == byRedis:
 		return l.redis
-	case sqlite:
+	case engine == onPostgres:
+		return l.postgres
+	case engine == onSQLite:
 		return l.sqlite
 	}
 	return l.mysql

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"path"
 	"sync/atomic"
 	"time"
 
@@ -12,11 +13,11 @@ import (
 )
 
 // openWaiting opens clients that share nothing but their server, as processes would.
-func (l *lab) openWaiting(ctx context.Context, contender string, n int, open *closers) ([]waitingClient, error) {
+func (l *lab) openWaiting(ctx context.Context, contender, engine string, n int, open *closers) ([]waitingClient, error) {
 	const connections = 8
 	clients := make([]waitingClient, n)
 	for i := range clients {
-		c, err := openClient(ctx, contender, l.serverOf(contender, false).address, connections, open)
+		c, err := openClient(ctx, contender, l.serverOf(contender, engine).address, connections, open)
 		if err != nil {
 			return nil, err
 		}
@@ -27,35 +28,37 @@ func (l *lab) openWaiting(ctx context.Context, contender string, n int, open *cl
 
 // handOver holds a lock for 100 to 300 ms while another client waits, and times
 // from the call of unlock until the other has it.
-var handOver = experiment{
-	name: "lock/hand-over", contenders: []string{byPlugin, byRedis}, compare: "ms", against: byRedis, pace: pace{41, 200 * time.Millisecond},
-	enter: func(ctx context.Context, l *lab, contender string, open *closers) (round, error) {
-		clients, err := l.openWaiting(ctx, contender, 2, open)
-		return func(ctx context.Context, length time.Duration) (figures, error) {
-			unlock, err := clients[0].waitLock(ctx, "hand-over")
-			if err != nil {
-				return nil, err
-			}
-			var acquired time.Time
-			var waiter errgroup.Group
-			waiter.Go(func() error {
-				unlock, err := clients[1].waitLock(ctx, "hand-over")
-				if acquired = time.Now(); err != nil {
-					return err
+func handOver(engine string) experiment {
+	return experiment{
+		name: path.Join(engine, "lock/hand-over"), engine: engine, contenders: []string{byPlugin, byRedis}, compare: "ms", against: byRedis, pace: pace{41, 200 * time.Millisecond},
+		enter: func(ctx context.Context, l *lab, contender string, open *closers) (round, error) {
+			clients, err := l.openWaiting(ctx, contender, engine, 2, open)
+			return func(ctx context.Context, length time.Duration) (figures, error) {
+				unlock, err := clients[0].waitLock(ctx, "hand-over")
+				if err != nil {
+					return nil, err
 				}
-				return unlock(ctx)
-			})
-			time.Sleep(length/2 + rand.N(length))
-			released := time.Now()
-			if err := errors.Join(unlock(ctx), waiter.Wait()); err != nil {
-				return nil, err
-			}
-			if acquired.Before(released) {
-				return nil, errors.New("two clients held the lock at once")
-			}
-			return figures{"ms": milliseconds(acquired.Sub(released))}, nil
-		}, err
-	},
+				var acquired time.Time
+				var waiter errgroup.Group
+				waiter.Go(func() error {
+					unlock, err := clients[1].waitLock(ctx, "hand-over")
+					if acquired = time.Now(); err != nil {
+						return err
+					}
+					return unlock(ctx)
+				})
+				time.Sleep(length/2 + rand.N(length))
+				released := time.Now()
+				if err := errors.Join(unlock(ctx), waiter.Wait()); err != nil {
+					return nil, err
+				}
+				if acquired.Before(released) {
+					return nil, errors.New("two clients held the lock at once")
+				}
+				return figures{"ms": milliseconds(acquired.Sub(released))}, nil
+			}, err
+		},
+	}
 }
 
 var rivals = map[string]int{"among_4": 4, "among_50": 50, "among_100": 100}

@@ -1,5 +1,6 @@
 // Bench times inkanstore beside other ways to do the same, on the MySQL in
-// INKAN_TEST_DSN. A full run, which has no flag but -redis, also rewrites
+// INKAN_TEST_DSN and the PostgreSQL in INKAN_TEST_POSTGRES_DSN, if that is
+// set. A full run, which has both and no flag but -redis, also rewrites
 // results.txt, docs/performance.md and its chart. That page explains the method.
 package main
 
@@ -36,11 +37,11 @@ func main() {
 
 // options are what the command line asks for.
 type options struct {
-	server, redisServer string
-	rows, contenders    regexp.Regexp
-	against, profile    string
-	rounds              uint
-	length              time.Duration
+	server, postgresServer, redisServer string
+	rows, contenders                    regexp.Regexp
+	against, profile                    string
+	rounds                              uint
+	length                              time.Duration
 	// full is a run of everything at its own pace, the only kind that writes the page.
 	full, rewrite bool
 	// shrink divides the sizes of tables and crowds, so that the test is quick.
@@ -48,7 +49,7 @@ type options struct {
 }
 
 func parse(args []string, out io.Writer) (*options, error) {
-	o := &options{server: os.Getenv("INKAN_TEST_DSN"), shrink: 1}
+	o := &options{server: os.Getenv("INKAN_TEST_DSN"), postgresServer: os.Getenv("INKAN_TEST_POSTGRES_DSN"), shrink: 1}
 	flags, all := flag.NewFlagSet("bench", flag.ContinueOnError), regexp.MustCompile("")
 	flags.SetOutput(out)
 	flags.StringVar(&o.redisServer, "redis", "", "the redis-server `program`; without it Redis is left out")
@@ -69,7 +70,7 @@ func parse(args []string, out io.Writer) (*options, error) {
 	case o.server == "" && !o.rewrite:
 		return nil, errors.New("INKAN_TEST_DSN is not set; make bench starts a server")
 	}
-	o.full = o.redisServer != "" && flags.NFlag() == 1
+	o.full = o.redisServer != "" && o.postgresServer != "" && flags.NFlag() == 1
 	return o, nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/glebarez/sqlite"
 	"gorm.io/driver/mysql"
+	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
@@ -29,6 +30,8 @@ func openPlugin(dsn string, connections int, open *closers, opts ...inkanstore.O
 	dialector := mysql.New(mysql.Config{Conn: pool})
 	if isSQLite(dsn) {
 		dialector = &sqlite.Dialector{Conn: pool}
+	} else if isPostgres(dsn) {
+		dialector = postgres.New(postgres.Config{Conn: pool})
 	}
 	quiet := logger.New(log.New(io.Discard, "", 0), logger.Config{SlowThreshold: 200 * time.Millisecond, LogLevel: logger.Warn})
 	db, err := gorm.Open(dialector, &gorm.Config{Logger: quiet})

@@ -15,14 +15,18 @@ type recipe struct {
 	pool *sql.DB
 	kept *[statementCount]*sql.Stmt
 	tx   *sql.Tx
-	// writer queues SQLite's writes, which would otherwise sleep and try again. It is nil on MySQL.
+	// writer queues SQLite's writes, which would otherwise sleep and try again. It is nil elsewhere.
 	writer *sync.Mutex
+	// returning is set if a write can return a row.
+	returning bool
 }
 
 func openRecipe(ctx context.Context, dsn string, connections int, open *closers) (r recipe, err error) {
 	statements := mysqlStatements
 	if r.kept = new([statementCount]*sql.Stmt); isSQLite(dsn) {
-		statements, r.writer = sqliteStatements, new(sync.Mutex)
+		statements, r.writer, r.returning = sqliteStatements, new(sync.Mutex), true
+	} else if isPostgres(dsn) {
+		statements, r.returning = postgresStatements, true
 	}
 	r.pool, err = openPool(dsn, connections, open)
 	for i, query := range statements {
@@ -115,6 +119,10 @@ func (r recipe) Add(ctx context.Context, key string, value any, ttl time.Duratio
 
 // Take needs no transaction: whoever deletes the value that it read has won.
 func (r recipe) Take(ctx context.Context, key string, dest any) (bool, error) {
+	if r.kept[deleteReturning] != nil {
+		text, err := r.read(ctx, deleteReturning, key)
+		return decode(text, dest, err, sql.ErrNoRows)
+	}
 	read := selectValue
 	if r.tx != nil {
 		read = selectForUpdate // or it would read its snapshot for ever
@@ -132,7 +140,7 @@ func (r recipe) Take(ctx context.Context, key string, dest any) (bool, error) {
 }
 
 func (r recipe) Increment(ctx context.Context, key string, by int64, ttl time.Duration) (count int64, err error) {
-	if r.writer == nil {
+	if !r.returning {
 		return r.exec(ctx, sql.Result.LastInsertId, upsertCount, prefix+key, by, ttl.Microseconds())
 	}
 	err = r.write(func() error {

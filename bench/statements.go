@@ -12,6 +12,7 @@ const (
 	// The blend needs only those above, so SQLite has no others.
 	selectForUpdate
 	deleteIfUnchanged
+	deleteReturning
 	deleteExpired
 	insertEvent
 	insertLock
@@ -58,6 +59,28 @@ var mysqlStatements = [statementCount]string{
 			e = IF(e <= UTC_TIMESTAMP(3), VALUES(e), e)`,
 
 	upsertPlainCount: "INSERT INTO plain_counts (k, n) VALUES (?, LAST_INSERT_ID(1)) ON DUPLICATE KEY UPDATE n = LAST_INSERT_ID(n + 1)",
+}
+
+const (
+	plainPostgresTable = "CREATE TABLE plain_locks (lock_name bytea PRIMARY KEY, expires timestamp(3) NOT NULL)"
+
+	postgresNow    = "(now() AT TIME ZONE 'UTC')"
+	postgresLater  = postgresNow + " + $3::bigint * interval '1 microsecond'"
+	postgresUpsert = "INSERT INTO inkan_store AS t (k, v, e) VALUES ($1, $2, " + postgresLater + ") ON CONFLICT (k) DO UPDATE SET v = excluded.v, e = excluded.e"
+)
+
+var postgresStatements = [statementCount]string{
+	selectValue:     "SELECT v FROM inkan_store WHERE k = $1 AND (e IS NULL OR e > " + postgresNow + ")",
+	upsertValue:     postgresUpsert,
+	upsertIfExpired: postgresUpsert + " WHERE t.e <= " + postgresNow,
+	upsertCount: `INSERT INTO inkan_store AS t (k, v, e) VALUES ($1, $2::bigint::text, ` + postgresLater + `) ON CONFLICT (k) DO UPDATE SET
+		v = CASE WHEN t.e <= ` + postgresNow + ` THEN excluded.v ELSE (t.v::bigint + $2)::text END,
+		e = CASE WHEN t.e <= ` + postgresNow + ` THEN excluded.e ELSE t.e END RETURNING v::bigint`,
+	deleteKey:       "DELETE FROM inkan_store WHERE k = $1",
+	deleteReturning: "DELETE FROM inkan_store WHERE k = $1 AND (e IS NULL OR e > " + postgresNow + ") RETURNING v",
+	insertEvent:     "INSERT INTO inkan_events (c, m, at) VALUES ($1, $2, " + postgresNow + ")",
+	insertLock:      "INSERT INTO plain_locks VALUES ($1, " + postgresNow + " + $2::bigint * interval '1 microsecond') ON CONFLICT DO NOTHING",
+	deleteLock:      "DELETE FROM plain_locks WHERE lock_name = $1",
 }
 
 const (

@@ -16,9 +16,10 @@ import (
 type setting struct {
 	Call string
 	// Callers is in each process.
-	Callers, Processes    int
-	Contents              contents
-	InTransaction, SQLite bool
+	Callers, Processes int
+	Contents           contents
+	InTransaction      bool
+	Engine             string
 }
 
 func usual(call string, callers, processes int) setting {
@@ -38,12 +39,12 @@ func (s setting) label() string {
 // throughput is an experiment in which callers make one call after another.
 // Its ratios are to the second contender.
 func throughput(name string, p pace, s setting, contenders []string) experiment {
-	e := experiment{name: name, contenders: contenders, compare: "rate", pace: p}
+	e := experiment{name: name, contenders: contenders, compare: "rate", pace: p, engine: s.Engine}
 	if len(contenders) > 1 {
 		e.against = contenders[1]
 	}
 	e.enter = func(ctx context.Context, l *lab, contender string, open *closers) (round, error) {
-		t := team{lab: l, setting: s, server: l.serverOf(contender, s.SQLite)}
+		t := team{lab: l, setting: s, server: l.serverOf(contender, s.Engine)}
 		t.Contents.Values, t.Contents.Counts = l.scaled(s.Contents.Values), l.scaled(s.Contents.Counts)
 		if err := t.server.load(ctx, t.Contents); err != nil {
 			return nil, err
