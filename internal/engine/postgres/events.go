@@ -16,7 +16,9 @@ import (
 // id could fill the server's table of locks.
 const (
 	markSize = 4096
-	mark     = " RETURNING pg_try_advisory_xact_lock_shared(tableoid::int, (id / 4096)::int)"
+	// A lock's number has 31 bits, so the marks repeat after this many ids.
+	markCycle = markSize << 31
+	mark      = " RETURNING pg_try_advisory_xact_lock_shared(tableoid::int, (id / 4096 % 2147483648)::int)"
 )
 
 // events is the table of messages.
@@ -81,8 +83,11 @@ func (e *events) Pending(ctx context.Context, c run.Conn, spans []engine.Span) (
 		lows.addInt(span.Lo)
 		highs.addInt(span.Hi)
 		for _, m := range marks {
-			for id := max(span.Lo, m*markSize); id <= min(span.Hi, (m+1)*markSize-1); id++ {
-				ids = append(ids, id)
+			for _, cycle := range slices.Compact([]int64{span.Lo / markCycle, span.Hi / markCycle}) {
+				first := cycle*markCycle + m*markSize
+				for id := max(span.Lo, first); id <= min(span.Hi, first+markSize-1); id++ {
+					ids = append(ids, id)
+				}
 			}
 		}
 	}

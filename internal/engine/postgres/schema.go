@@ -20,14 +20,15 @@ import (
 )
 
 // types has the type that a field gets, and those that hold its values exactly.
-// Keys have NULs, which text refuses, and jsonb would rewrite a value.
+// Keys have NULs, which text refuses, and jsonb would rewrite a value. A time
+// has no precision, or GORM's AutoMigrate would alter its column at every start.
 var types = map[gormschema.DataType]struct {
 	ours   string
 	usable *regexp.Regexp
 }{
 	schema.Key:      {"bytea", regexp.MustCompile(`^bytea$`)},
 	schema.Text:     {"text", regexp.MustCompile(`^(text|character varying)$`)},
-	schema.Time:     {"timestamp(3)", regexp.MustCompile(`^timestamp(\([3-6]\))? without time zone$`)},
+	schema.Time:     {"timestamp", regexp.MustCompile(`^timestamp(\([3-6]\))? without time zone$`)},
 	gormschema.Int:  {"bigint", regexp.MustCompile(`^bigint$`)},
 	gormschema.Uint: {"bigint", regexp.MustCompile(`^bigint$`)},
 }
