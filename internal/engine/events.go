@@ -19,8 +19,9 @@ type Events interface {
 	// Heads returns up to limit committed rows, in order and from one snapshot:
 	// those in spans, and those whose id is at least from.
 	Heads(ctx context.Context, c run.Conn, spans []Span, from, limit int64) ([]Head, error)
-	// Newest returns the committed row with the highest id, if there is one.
-	Newest(ctx context.Context, c run.Conn) ([]Head, error)
+	// Newest returns the committed row that was inserted last, if there is one. It
+	// may leave it out unless its Stamp is above after.
+	Newest(ctx context.Context, c run.Conn, after int64) ([]Head, error)
 	// Bodies calls found for each of those ids that has a row, in order.
 	Bodies(ctx context.Context, c run.Conn, ids []int64, found func(id int64, body []byte)) error
 	// Pending returns the ids in spans that have a row, committed or not, in order.

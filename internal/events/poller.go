@@ -123,7 +123,7 @@ func (p *poller) readHeads(ctx context.Context) (heads []engine.Head, full bool,
 		// Usually the row was swept. But a row that is newer than all that were
 		// seen, under an id that was seen, is a reset.
 		var newest []engine.Head
-		newest, err = p.rows.Newest(ctx, c)
+		newest, err = p.rows.Newest(ctx, c, p.cursor.latest)
 		reset, p.checked = len(newest) > 0 && !p.cursor.unseen(newest[0].ID) && newest[0].Stamp > p.cursor.latest, time.Now()
 	}
 	if err == nil && reset {

@@ -70,7 +70,7 @@ func (e *events) Heads(ctx context.Context, c run.Conn, spans []engine.Span, fro
 	return engine.ScanHeads(ctx, c, run.SQL(fmt.Sprintf("%s WHERE %s OR id >= %d ORDER BY id LIMIT %d", e.heads, engine.InSpans(spans), from, limit)))
 }
 
-func (e *events) Newest(ctx context.Context, c run.Conn) ([]engine.Head, error) {
+func (e *events) Newest(ctx context.Context, c run.Conn, _ int64) ([]engine.Head, error) {
 	return engine.ScanHeads(ctx, c, run.SQL(e.heads+" ORDER BY id DESC LIMIT 1"))
 }
 

@@ -91,7 +91,7 @@ func (Engine) Scrub(err error) error {
 		if field := clean.Elem().FieldByName(name); field.Kind() == reflect.String {
 			text := found.Elem().FieldByName(name).String()
 			if name == "Message" {
-				text = scrubMessage(stateOf(err), text)
+				text = scrubMessage(stateOf(err), text, found.Elem().FieldByName("Routine").String())
 			}
 			field.SetString(text)
 		}
@@ -101,14 +101,15 @@ func (Engine) Scrub(err error) error {
 
 // scrubMessage cuts a message at its first quotation mark, in any of the
 // server's languages, unless its kind of error quotes only names.
-func scrubMessage(state, message string) string {
+func scrubMessage(state, message, routine string) string {
+	// A trigger's own words may hold a value without quotes, under any code.
+	if (routine == "exec_stmt_raise" || strings.HasPrefix(state, "P0")) && message != staleSnapshot {
+		return "a function in the database raised an error: '…'"
+	}
 	for _, namesOnly := range []string{"08", "23", "25", "28", "3D", "3F", "40", "425", "427", "42P", "53", "55", "57"} {
 		if strings.HasPrefix(state, namesOnly) {
 			return message
 		}
-	}
-	if strings.HasPrefix(state, "P0") { // a trigger's own words, which may hold a value without quotes
-		return "a function in the database raised an error: '…'"
 	}
 	if at := strings.IndexAny(message, `"'«»„“`); at >= 0 {
 		return message[:at] + "'…'"

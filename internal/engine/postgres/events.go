@@ -61,8 +61,9 @@ func (e *events) Heads(ctx context.Context, c run.Conn, spans []engine.Span, fro
 		"LATERAL ("+e.head+" WHERE id BETWEEN lo AND hi ORDER BY id LIMIT (SELECT $3::bigint)) h ORDER BY id LIMIT (SELECT $3::bigint)", lows.arg(), highs.arg(), limit))
 }
 
-func (e *events) Newest(ctx context.Context, c run.Conn) ([]engine.Head, error) {
-	return engine.ScanHeads(ctx, c, run.SQL(e.head+" ORDER BY id DESC LIMIT 1"))
+// Newest goes by time. While any snapshot is open, a read from the highest id down would pass every swept row.
+func (e *events) Newest(ctx context.Context, c run.Conn, after int64) ([]engine.Head, error) {
+	return engine.ScanHeads(ctx, c, run.SQL(e.head+" WHERE at > 'epoch'::timestamp + $1::bigint * interval '1 microsecond' ORDER BY at DESC LIMIT 1", after))
 }
 
 func (e *events) Bodies(ctx context.Context, c run.Conn, ids []int64, found func(int64, []byte)) error {

@@ -211,6 +211,8 @@ func (l *locks) raiseFloor(ctx context.Context, c run.Conn, token int64) error {
 	return err
 }
 
+const staleSnapshot = "could not serialize access: the lock was acquired after this transaction began"
+
 // Guard cannot lock a row that is newer than the transaction's snapshot. The
 // lease may well be held then, so that is a serialization failure, and no loss.
 func (l *locks) Guard(ctx context.Context, tx run.Conn, name string, token int64) (held bool, _ error) {
@@ -220,7 +222,7 @@ func (l *locks) Guard(ctx context.Context, tx run.Conn, name string, token int64
 		"COALESCE((SELECT token FROM "+l.name+" WHERE lock_name = $1), (SELECT next_grace FROM "+l.name+" WHERE lock_name = $3), 0) < $2",
 		[]byte(name), token, []byte(engine.FloorName)), &held, &stale)
 	if err == nil && stale {
-		_, err = tx.Exec(ctx, run.SQL("DO $$ BEGIN RAISE serialization_failure USING MESSAGE = 'could not serialize access: the lock was acquired after this transaction began'; END $$"))
+		_, err = tx.Exec(ctx, run.SQL("DO $$ BEGIN RAISE serialization_failure USING MESSAGE = '"+staleSnapshot+"'; END $$"))
 	}
 	return held, err
 }

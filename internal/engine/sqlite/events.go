@@ -40,7 +40,7 @@ func (e events) Heads(ctx context.Context, c run.Conn, spans []engine.Span, from
 	return engine.ScanHeads(ctx, c, run.SQL(e.heads+" WHERE "+engine.InSpans(spans)+" ORDER BY id LIMIT ?", limit))
 }
 
-func (e events) Newest(ctx context.Context, c run.Conn) ([]engine.Head, error) {
+func (e events) Newest(ctx context.Context, c run.Conn, _ int64) ([]engine.Head, error) {
 	return engine.ScanHeads(ctx, c, run.SQL(e.heads+" ORDER BY id DESC LIMIT 1"))
 }
 
