@@ -1,38 +1,51 @@
 # The heavier dependencies live in modules of their own.
-MODULES := . examples bench faults
+MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod))
 LINT_VERSION := v2.15.0
 
 CACHE := $(or $(INKAN_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inkanstore)
 LINT := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
 WITH_MYSQL := $(CURDIR)/scripts/with-mysql
+WITH_POSTGRES := $(CURDIR)/scripts/with-postgres
 WITH_VERSIONS := $(CURDIR)/scripts/with-versions
-GO_TEST := go test -race -count=1 -timeout 20m $(TESTFLAGS)
+GO_TEST := go test -count=1 -timeout 20m $(TESTFLAGS)
 
-.PHONY: demo demo-mysql test test-all test-faults bench lint
+# Patterns for -skip. Only the plain set-ups of each engine have no "-" in their names.
+UNUSUAL := TestEverySetup/-|TestOncePerEngine/postgres-
+SQLITE := /^sqlite|//^sqlite
 
-demo: ## Several processes on one database: SQLite, or the MySQL in INKAN_TEST_DSN
+.PHONY: demo demo-mysql demo-postgres test test-all test-faults bench lint
+
+demo: ## Several processes on one database: SQLite, or the server in INKAN_TEST_DSN
 	go run ./demo
 
 demo-mysql: ## The same on a throwaway MySQL
 	$(WITH_MYSQL) go run ./demo
 
-test: ## MySQL and SQLite, on every DSN and GORM set-up
-	$(WITH_MYSQL) --replica sh -c '$(GO_TEST) ./... && cd examples && $(GO_TEST) ./...'
+demo-postgres: ## The same on a throwaway PostgreSQL
+	$(WITH_POSTGRES) sh -c 'go run ./demo -dsn "$$INKAN_TEST_POSTGRES_DSN"'
 
-# The oldest and newest MySQL also try the oldest and newest Go and modules, which saves two runs.
-test-all: test ## Also the other servers and versions, the benchmark's own test, and use from another module
-	$(WITH_VERSIONS) oldest $(WITH_MYSQL) --server mysql-8.0 --replica $(GO_TEST) ./...
-	$(WITH_VERSIONS) newest $(WITH_MYSQL) --server mysql-9.6 --replica $(GO_TEST) ./...
-	$(WITH_MYSQL) --server mariadb --replica $(GO_TEST) ./...
-	cd bench && $(WITH_MYSQL) $(GO_TEST) ./...
+test: ## Every package under the race detector, on MySQL, PostgreSQL and SQLite as they come
+	$(WITH_MYSQL) $(WITH_POSTGRES) sh -c 'for module in $(filter-out bench faults,$(MODULES)); do \
+		(cd $$module && $(GO_TEST) -race -skip "$(UNUSUAL)" ./...) || exit; done'
+
+# The oldest and newest servers also try the oldest and newest Go and modules, which saves two runs.
+test-all: test ## Also every set-up, the other servers and versions, the benchmark's own test, and use from another module
+	$(WITH_MYSQL) --replica $(WITH_POSTGRES) --replica --pgbouncer $(GO_TEST) -run '$(UNUSUAL)|LaggingReplica|PoolsThatGORMOpens' .
+	$(WITH_VERSIONS) oldest $(WITH_MYSQL) --server mysql-8.0 $(WITH_POSTGRES) --server postgres-14 $(GO_TEST) -skip '$(UNUSUAL)|$(SQLITE)' ./...
+	$(WITH_VERSIONS) newest $(WITH_MYSQL) --server mysql-9.6 $(WITH_POSTGRES) --pgbouncer \
+		$(GO_TEST) -skip 'TestEverySetup/^(dsn|gorm|resolver|tables|sqlite)-|TestEverySetup/^postgres-(gorm|resolver|tables)|TestOncePerEngine/postgres-' ./...
+	env -u INKAN_TEST_POSTGRES_DSN $(WITH_MYSQL) --server mariadb \
+		$(GO_TEST) -skip 'TestEverySetup/^(gorm|resolver|tables)-|$(SQLITE)' ./...
+	cd bench && $(WITH_MYSQL) $(WITH_POSTGRES) $(GO_TEST) ./...
 	$(WITH_VERSIONS) oldest $(WITH_MYSQL) scripts/check-consumer
 	scripts/check-drivers
+	scripts/check-unprivileged
 
 test-faults: ## Crashes, cut links, a cluster and a soak; TESTFLAGS=-short leaves out the last two
-	cd faults && $(WITH_MYSQL) go test -count=1 -timeout 40m $(TESTFLAGS) ./...
+	cd faults && $(WITH_MYSQL) $(WITH_POSTGRES) go test -count=1 -timeout 40m $(TESTFLAGS) ./...
 
 bench: ## Rewrites docs/performance.md and its chart
-	cd bench && $(WITH_MYSQL) --server mysql-8.4 go run . -redis "$$(../scripts/install-server redis)" $(BENCHFLAGS)
+	cd bench && $(WITH_MYSQL) --server mysql-8.4 $(WITH_POSTGRES) --server postgres-18 go run . -redis "$$(../scripts/install-server redis)" $(BENCHFLAGS)
 
 lint: $(LINT) ## golangci-lint and go vet, on every module
 	set -e; for module in $(MODULES); do \

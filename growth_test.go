@@ -2,10 +2,12 @@ package inkanstore_test
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"gorm.io/gorm"
 
@@ -16,6 +18,7 @@ import (
 // These count work, to show that a cost grows no faster than its job.
 var growthBehaviours = []behaviour{
 	perEngine(rollbacksCostASubscriberLittle, aServer),
+	perEngine(longTransactionsCostAPollNothing, postgresServer),
 	perEngine(aStampedeComputesOnceAndLeavesTogether),
 }
 
@@ -65,6 +68,41 @@ func TestSweepUnderASnapshotReadsNoPageTwice(t *testing.T) {
 		f.exec(last.SQL, last.Args...)
 		return pagesRead()-before < rows/rowsToAPage/2
 	})
+}
+
+// While a transaction is open, PostgreSQL keeps every deleted row in the table and its
+// indexes. This runs the poller's reads again, and has the server count their pages.
+func longTransactionsCostAPollNothing(f *fixture) {
+	const messages, fewPages = 20_000, 25 // their index alone has over 50
+	f.unswept()
+	sub := f.subscribe(f.store, "channel")
+	for kind, open := range map[string]func(tx *gorm.DB){
+		"idle":       func(*gorm.DB) {},
+		"writing":    func(tx *gorm.DB) { f.NoError(tx.Create(&order{}).Error) },
+		"publishing": func(tx *gorm.DB) { f.publish(f.store.WithTx(tx), "other", "late") },
+	} {
+		tx := f.snapshot()
+		open(tx)
+		f.exec("INSERT INTO inkan_events (c, m, at) SELECT 'other', '1', '2001-01-01' FROM generate_series(1, ?::int)", messages)
+		f.quiet(sub, "channel")
+		f.exec("DELETE FROM inkan_events") // as the sweep would
+
+		reads := make(chan statement, 1000)
+		hook(&f.tap.after, func(st statement) {
+			if strings.HasPrefix(st.SQL, "SELECT") && len(reads) < cap(reads) {
+				reads <- st
+			}
+		})
+		// The poller looks for a reset once a second, and for open transactions every two.
+		for began := time.Now(); time.Since(began) < 3*time.Second; {
+			st := await(f, reads)
+			var plans []struct{ Plan map[string]any }
+			f.NoError(json.Unmarshal(column[[]byte](f.t, f.tables, "EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) "+st.SQL, st.Args...)[0], &plans))
+			f.Less(plans[0].Plan["Shared Hit Blocks"].(float64)+plans[0].Plan["Shared Read Blocks"].(float64), float64(fewPages), "beside one that is %s: %s", kind, st.SQL)
+		}
+		f.tap.after.Store(nil)
+		f.NoError(tx.Rollback().Error)
+	}
 }
 
 // Waiters that left one at a time could outlast the value's TTL, and compute again.

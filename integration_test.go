@@ -47,6 +47,7 @@ func behaviours() []behaviour {
 		lockBehaviours, guardBehaviours, waitingBehaviours,
 		eventBehaviours, sweepBehaviours, hookBehaviours, secretBehaviours,
 		schemaBehaviours, handleBehaviours, inkanBehaviours, lifecycleBehaviours, processBehaviours,
+		postgresBehaviours,
 	)
 }
 

@@ -27,8 +27,11 @@ func TestCompatibilityPageMatchesTheSuite(t *testing.T) {
 	}
 
 	var run, skipped []string
+	twin := regexp.MustCompile(`^postgres-(gorm|resolver|tables)-`) // the page lists MySQL's name for both
 	for _, s := range slices.Concat(setups(), replicaSetups) {
-		run = append(run, s.name)
+		if !twin.MatchString(s.name) {
+			run = append(run, s.name)
+		}
 	}
 	for _, b := range behaviours() {
 		if slices.Contains(b.needs, rowLocks) {

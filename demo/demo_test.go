@@ -113,6 +113,11 @@ func TestTwiceOnOneMySQLDatabase(t *testing.T) {
 	requireRight(t, "MySQL", "", "-dsn", dsn)
 }
 
+func TestOnPostgres(t *testing.T) {
+	t.Parallel()
+	requireRight(t, "PostgreSQL", "", "-dsn", testdb.Postgres(t))
+}
+
 func TestWrongTotalsFail(t *testing.T) {
 	t.Parallel()
 	for fault, want := range map[string]string{"count": "a count of 400", "race": "one winner", "chat": "every message", "turns": "30 entries"} {
@@ -138,4 +143,6 @@ func TestABadDSNIsNamed(t *testing.T) {
 	output, status := runDemo(t, "", "", nil, "-dsn", "no slash")
 	require.Equal(t, 1, status)
 	require.Contains(t, output, "connecting to MySQL: invalid DSN")
+	output, _ = runDemo(t, "", "", nil, "-dsn", "port=none")
+	require.Contains(t, output, "connecting to PostgreSQL: cannot parse")
 }

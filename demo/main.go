@@ -4,6 +4,7 @@
 //
 //	go run ./demo                                     on a temporary SQLite file
 //	go run ./demo -dsn 'user:password@tcp(host)/db'   on MySQL; INKAN_TEST_DSN works too
+//	go run ./demo -dsn 'postgres://user:pw@host/db'   on PostgreSQL
 package main
 
 import (
@@ -16,11 +17,13 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"syscall"
 	"time"
 
 	"github.com/glebarez/sqlite"
 	"gorm.io/driver/mysql"
+	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
@@ -29,6 +32,9 @@ import (
 
 // patience ends a demo that hangs, which is how a lost message would show.
 const patience = 2 * time.Minute
+
+// postgresDSN matches a URL, and the form "host=localhost user=app".
+var postgresDSN = regexp.MustCompile(`^(postgres(ql)?://|\s*\w+\s*=)`)
 
 func main() {
 	run := direct
@@ -43,7 +49,7 @@ func main() {
 
 // direct is the first process: it starts the others, and checks what they did.
 func direct() error {
-	dsn := flag.String("dsn", "", "a MySQL DSN (default $INKAN_TEST_DSN, or else a temporary SQLite file)")
+	dsn := flag.String("dsn", "", "a MySQL or PostgreSQL DSN (default $INKAN_TEST_DSN, or else a temporary SQLite file)")
 	if flag.Parse(); flag.NArg() > 0 {
 		return errors.New("it takes no arguments; give a DSN with -dsn")
 	}
@@ -54,7 +60,9 @@ func direct() error {
 	defer cancel()
 
 	at := place{Engine: "MySQL", DSN: cmp.Or(*dsn, os.Getenv("INKAN_TEST_DSN")), Prefix: "demo-" + rand.Text()[:8]}
-	if at.DSN == "" {
+	if postgresDSN.MatchString(at.DSN) {
+		at.Engine = "PostgreSQL"
+	} else if at.DSN == "" {
 		dir, err := os.MkdirTemp("", "inkanstore-demo")
 		if err != nil {
 			return err
@@ -75,8 +83,11 @@ type place struct{ Engine, DSN, Prefix string }
 // with connects, as each process does for itself, for as long as fn runs.
 func (p place) with(fn func(*inkanstore.Store) error) error {
 	dialector := sqlite.Open(p.DSN)
-	if p.Engine == "MySQL" {
+	switch p.Engine {
+	case "MySQL":
 		dialector = mysql.Open(p.DSN)
+	case "PostgreSQL":
+		dialector = postgres.Open(p.DSN)
 	}
 	db, err := gorm.Open(dialector, &gorm.Config{Logger: logger.Discard})
 	if err != nil {

@@ -12,10 +12,12 @@ import (
 	"github.com/DATA-DOG/go-sqlmock"
 	"github.com/glebarez/sqlite"
 	mysqldriver "github.com/go-sql-driver/mysql"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"gorm.io/driver/mysql"
+	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
@@ -158,13 +160,15 @@ func onEachMock(t *testing.T, test func(*testing.T, *gorm.DB, *kit.Mock)) {
 		db, mock := kit.NewMock(t)
 		test(t, db, mock)
 	})
-	for _, name := range []string{"equal matcher", "PrepareStmt", "sqlite"} {
+	for _, name := range []string{"equal matcher", "PrepareStmt", "postgres", "sqlite"} {
 		t.Run(name, func(t *testing.T) {
 			pool, mock, err := sqlmock.New(sqlmock.QueryMatcherOption(sqlmock.QueryMatcherEqual))
 			require.NoError(t, err)
 			t.Cleanup(func() { _ = pool.Close() })
 			dialector := mysql.New(mysql.Config{Conn: pool, SkipInitializeWithVersion: true})
-			if name == "sqlite" {
+			if name == "postgres" {
+				dialector = postgres.New(postgres.Config{Conn: pool})
+			} else if name == "sqlite" {
 				mock.ExpectQuery("select sqlite_version()").WillReturnRows(sqlmock.NewRows([]string{""}).AddRow("3.41.2"))
 				dialector = sqlite.Dialector{Conn: pool}
 			}
@@ -292,6 +296,22 @@ func TestInjectedErrorsAreHandledAsRealOnes(t *testing.T) {
 	mock.ExpectIncrement("k", 1, 0).WillReturnError(inkanstore.ErrNotInteger)
 	_, err := store.Increment(ctx, "k", 1, 0)
 	require.ErrorIs(t, err, inkanstore.ErrNotInteger)
+}
+
+func TestPostgresErrorsAreHandledAsRealOnes(t *testing.T) {
+	pool, sqlMock, err := sqlmock.New()
+	require.NoError(t, err)
+	defer pool.Close()
+	db, err := gorm.Open(postgres.New(postgres.Config{Conn: pool}), &gorm.Config{Logger: logger.Discard})
+	require.NoError(t, err)
+	mock, store := kit.Attach(t, db, sqlMock), inkanstore.From(db)
+
+	mock.ExpectSet("k").WillReturnError(&pgconn.PgError{Code: "57P01"})
+	require.ErrorIs(t, store.Set(ctx, "k", 1, 0), inkanstore.ErrOutcomeUnknown)
+
+	mock.ExpectSet("k").WillReturnError(&pgconn.PgError{Code: "40001"})
+	mock.ExpectSet("k")
+	require.NoError(t, store.Set(ctx, "k", 1, 0))
 }
 
 func TestExpectationsInAnyOrder(t *testing.T) {
