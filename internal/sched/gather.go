@@ -1,14 +1,22 @@
 package sched
 
-import "github.com/inkanstore/inkanstore/internal/group"
+import (
+	"time"
 
-// enoughCallers is how many make a batch that is not worth holding back.
-const enoughCallers = 64
+	"github.com/inkanstore/inkanstore/internal/group"
+)
+
+const (
+	// enoughCallers is how many make a batch that is not worth holding back.
+	enoughCallers = 64
+	// Up to smallCrowd callers are waited for as long as a batch takes. The wait for
+	// more is shorter: half of that for twice as many.
+	smallCrowd = 8
+)
 
 // gathering holds back a batch of writes for the callers of the last one, who
 // often come straight back. Without it a crowd settles into two halves that take
-// turns, and pays for twice the commits. The wait is at most half as long as a
-// batch takes, and a few callers never meet it.
+// turns, and pays for twice the commits. A few callers never meet the wait.
 type gathering struct {
 	wanted   int // the callers to wait for, or 0
 	gathered chan struct{}
@@ -32,7 +40,7 @@ func (q *Queue[T]) arrived() {
 
 func (q *Queue[T]) gather() {
 	if q.wanted > q.callers {
-		wait, gathered := q.usual/2, make(chan struct{}, 1)
+		wait, gathered := q.usual*smallCrowd/time.Duration(max(q.wanted, smallCrowd)), make(chan struct{}, 1)
 		q.gathered = gathered
 		q.mu.Unlock()
 		group.Sleep(q.group.Context(), wait, gathered)

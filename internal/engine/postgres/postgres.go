@@ -20,8 +20,8 @@ import (
 
 const quotes schema.Quoter = `"`
 
-// now is when the statement began. PostgreSQL's now() is when the transaction did.
-const now = "date_trunc('milliseconds', statement_timestamp() AT TIME ZONE 'UTC')"
+// now is when the statement began, in UTC. PostgreSQL's now() is when the transaction did.
+const now = "(statement_timestamp() AT TIME ZONE interval '0')::timestamp(3)"
 
 // later is the SQL for some microseconds from now, or NULL if they are.
 func later(micros string) string {
