@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"cmp"
 	"encoding/gob"
 	"fmt"
 	"maps"
@@ -26,6 +27,8 @@ type contents struct {
 	MaxAge int    `json:"max_age"`
 	// DefaultAge is set if MaxAge was the Store's, which the session then follows.
 	DefaultAge bool `json:"default_age,omitempty"`
+	// Began stays the same until the next login.
+	Began record.Began `json:"began,omitempty"`
 	// Values is gob, as in gorilla's own stores, so that they keep their types.
 	Values []byte `json:"values,omitempty"`
 }
@@ -33,6 +36,7 @@ type contents struct {
 func (s *Store) pack(session *gorilla.Session) (c contents, err error) {
 	maxAge := session.Options.MaxAge
 	c = contents{Name: session.Name(), User: []byte(User(session)), MaxAge: maxAge, DefaultAge: maxAge == s.Options.MaxAge}
+	c.Began = originOf(session).stored.Began.OrNow()
 	values := maps.Clone(session.Values)
 	delete(values, userKey{})
 	if c.Values, err = record.Encode(values); err != nil {
@@ -59,9 +63,9 @@ func (c contents) same(other contents) bool {
 
 func (c contents) belongsTo(cookieName string) bool { return c.Name == "" || c.Name == cookieName }
 
-func (c contents) ttl() time.Duration {
-	if c.MaxAge == 0 {
-		return browserSessionTTL
-	}
-	return time.Duration(min(c.MaxAge, longestMaxAge)) * time.Second
+// ttl is how long the session lasts if it is saved now. The error is
+// ErrLoggedOut if its lifetime is over.
+func (c contents) ttl(lifetime time.Duration) (time.Duration, error) {
+	idle := time.Duration(min(c.MaxAge, longestMaxAge)) * time.Second
+	return c.Began.TTL(cmp.Or(idle, browserSessionTTL), lifetime)
 }

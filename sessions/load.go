@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	gorilla "github.com/gorilla/sessions"
 
@@ -19,8 +20,8 @@ func (s *Store) load(ctx context.Context, session *gorilla.Session, ids []id) er
 	}
 	for _, id := range ids {
 		stored, err := rows.live(id)
-		if err == nil && stored.Name == "" {
-			err = s.bind(ctx, id, session.Name())
+		if err == nil && (stored.Name == "" || stored.Began == 0) {
+			stored.Began, err = s.complete(ctx, id, session.Name())
 		}
 		if errors.Is(err, ErrLoggedOut) {
 			continue
@@ -37,28 +38,34 @@ func (s *Store) load(ctx context.Context, session *gorilla.Session, ids []id) er
 	return nil
 }
 
-// bind gives a session that has no cookie's name the first that it is sent under.
-func (s *Store) bind(ctx context.Context, id id, name string) error {
+// complete gives a session what an earlier release did not store: the first
+// cookie's name that it is sent under, and a lifetime that begins now.
+func (s *Store) complete(ctx context.Context, id id, name string) (record.Began, error) {
 	var stored contents
-	return s.store.Update(ctx, id.key(), &stored, 0, func(found bool) error {
+	err := s.store.Update(ctx, id.key(), &stored, 0, func(found bool) error {
 		if !found || !stored.belongsTo(name) {
 			return ErrLoggedOut
 		}
-		stored.Name, stored.DefaultAge = name, stored.MaxAge == s.Options.MaxAge
+		if stored.Name == "" {
+			stored.Name, stored.DefaultAge = name, stored.MaxAge == s.Options.MaxAge
+		}
+		stored.Began = stored.Began.OrNow()
 		return nil
 	})
+	return stored.Began, err
 }
 
 // rows are what the store has for the ids of one cookie's name.
 type rows struct {
 	name       string
 	defaultAge int
+	lifetime   time.Duration
 	byKey      map[string]json.RawMessage
 }
 
 // read reads sessions, their users' generations and more keys in one statement.
 func (s *Store) read(ctx context.Context, name string, ids []id, keys ...string) (rows, error) {
-	r := rows{name: name, defaultAge: s.Options.MaxAge}
+	r := rows{name: name, defaultAge: s.Options.MaxAge, lifetime: s.Lifetime}
 	if len(ids) == 0 {
 		return r, nil
 	}
@@ -70,6 +77,15 @@ func (s *Store) read(ctx context.Context, name string, ids []id, keys ...string)
 	}
 	err := s.store.GetMany(ctx, keys, &r.byKey)
 	return r, err
+}
+
+// current reads a session again. The error is ErrLoggedOut if it has ended.
+func (s *Store) current(ctx context.Context, name string, session id) (contents, error) {
+	rows, err := s.read(ctx, name, []id{session})
+	if err != nil {
+		return contents{}, err
+	}
+	return rows.live(session)
 }
 
 // contents returns nil for a row that is missing or unreadable.
@@ -90,8 +106,8 @@ func (r rows) live(id id) (contents, error) {
 	if stored.DefaultAge {
 		stored.MaxAge = r.defaultAge
 	}
-	if !id.isLogin() {
-		return *stored, nil
+	if _, err := stored.ttl(r.lifetime); err != nil || !id.isLogin() {
+		return *stored, err
 	}
 	generation, err := record.ParseGeneration(r.byKey[record.GenerationKey(id.userHash)])
 	if err == nil && generation != id.generation {

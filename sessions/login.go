@@ -18,8 +18,9 @@ func User(session *gorilla.Session) string {
 }
 
 // Login saves the session as the user's, under a new id, and ends the old id.
-// The values and MaxAge are kept, unless they were another user's. The user is
-// the app's own id for them, and is compared byte for byte.
+// The values and MaxAge are kept, unless they were another user's, and the
+// Lifetime begins again. The user is the app's own id for them, and is compared
+// byte for byte.
 func (s *Store) Login(r *http.Request, w http.ResponseWriter, session *gorilla.Session, user string) error {
 	return s.LoginIf(r, w, session, user, func() error { return nil })
 }

@@ -26,8 +26,16 @@ func (s *Store) save(r *http.Request, w http.ResponseWriter, session *gorilla.Se
 	if err != nil {
 		return err
 	}
-	if originOf(session).unchanged(s, id, stored) {
+	from := originOf(session)
+	if from.unchanged(s, id, stored) {
 		return s.extend(r.Context(), w, session, id)
+	}
+	if from.id != id.text { // the app set the ID, so only the row knows when the session began
+		current, err := s.current(r.Context(), session.Name(), id)
+		if err != nil {
+			return err
+		}
+		stored.Began = current.Began.OrNow()
 	}
 	return s.replace(r.Context(), w, session, id, stored)
 }
@@ -90,14 +98,22 @@ func (s *Store) add(ctx context.Context, w http.ResponseWriter, id id, stored co
 	if err := s.checkGeneration(ctx, id); err != nil {
 		return err
 	}
-	return loggedOutUnless(s.store.Add(ctx, id.key(), stored, stored.ttl()))
+	ttl, err := stored.ttl(s.Lifetime)
+	if err != nil {
+		return err
+	}
+	return loggedOutUnless(s.store.Add(ctx, id.key(), stored, ttl))
 }
 
 func (s *Store) replace(ctx context.Context, w http.ResponseWriter, session *gorilla.Session, id id, stored contents) error {
 	if err := s.checkGeneration(ctx, id); err != nil {
 		return err
 	}
-	if err := loggedOutUnless(s.store.Replace(ctx, id.key(), stored, stored.ttl())); err != nil {
+	ttl, err := stored.ttl(s.Lifetime)
+	if err != nil {
+		return err
+	}
+	if err := loggedOutUnless(s.store.Replace(ctx, id.key(), stored, ttl)); err != nil {
 		return err
 	}
 	names := []string{id.cookie(session.Name())}
@@ -111,15 +127,15 @@ func (s *Store) replace(ctx context.Context, w http.ResponseWriter, session *gor
 
 // extend reads the session again, since another request may have changed its MaxAge.
 func (s *Store) extend(ctx context.Context, w http.ResponseWriter, session *gorilla.Session, current id) error {
-	rows, err := s.read(ctx, session.Name(), []id{current})
+	stored, err := s.current(ctx, session.Name(), current)
 	if err != nil {
 		return err
 	}
-	stored, err := rows.live(current)
+	ttl, err := stored.ttl(s.Lifetime)
 	if err != nil {
 		return err
 	}
-	if err := loggedOutUnless(s.store.Expire(ctx, current.key(), stored.ttl())); err != nil {
+	if err := loggedOutUnless(s.store.Expire(ctx, current.key(), ttl)); err != nil {
 		return err
 	}
 	options := *session.Options

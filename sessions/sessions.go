@@ -28,7 +28,7 @@ const (
 
 // ErrLoggedOut means that the session ended while the request was running: by a
 // logout, a new login or expiry. No cookie was sent, and it stays ended.
-var ErrLoggedOut = errors.New("sessions: the session has ended")
+var ErrLoggedOut = record.ErrEnded
 
 // Store is a gorilla/sessions Store. It is safe for concurrent use.
 type Store struct {
@@ -36,6 +36,11 @@ type Store struct {
 	// request. A session lasts MaxAge seconds from its last Save, or a day if
 	// that is 0.
 	Options gorilla.Options
+	// Lifetime is how long a session lasts from its login, or else from its first
+	// Save, however often it is saved. With 0 it is 30 days, or the session's
+	// MaxAge if that is longer. If negative, there is no limit. Change it before
+	// the first request.
+	Lifetime time.Duration
 
 	store *inkanstore.Store
 }
@@ -43,7 +48,7 @@ type Store struct {
 var _ gorilla.Store = (*Store)(nil)
 
 // New returns a Store in the namespace "sessions". Its cookies are Secure,
-// HttpOnly and SameSite=Lax, and last a week.
+// HttpOnly and SameSite=Lax, and last a week from the last Save.
 func New(store *inkanstore.Store) *Store {
 	return &Store{
 		Options: gorilla.Options{Path: "/", MaxAge: defaultMaxAge, Secure: true, HttpOnly: true, SameSite: http.SameSiteLaxMode},
@@ -56,7 +61,11 @@ func New(store *inkanstore.Store) *Store {
 // transaction has ended, Save works outside it.
 func (s *Store) WithTx(tx *gorm.DB) *Store { return s.on(s.store.WithTx(tx)) }
 
-func (s *Store) on(store *inkanstore.Store) *Store { return &Store{Options: s.Options, store: store} }
+func (s *Store) on(store *inkanstore.Store) *Store {
+	moved := *s
+	moved.store = store
+	return &moved
+}
 
 // Get is New that loads a session only once in a request.
 func (s *Store) Get(r *http.Request, name string) (*gorilla.Session, error) {

@@ -29,8 +29,33 @@ type request struct {
 	opened  map[string][]byte // the sessions that they opened, by the cookie's name
 	twins   map[string][]twin // the live ones, by the key that Fiber asked for; the first is in use
 	renewed bool              // it deleted a session, as Regenerate and Reset do
-	ended   []login           // the logins of the sessions that it deleted
+	ended   []endedSession    // the sessions that it deleted
 	beaten  bool              // another request was first to end a session that it had loaded
+}
+
+// endedSession is what a session may hand on to the one that takes its place.
+type endedSession struct {
+	login   login
+	cookies []string
+	began   record.Began
+}
+
+func (r *request) hasEnded(l login) bool {
+	return slices.ContainsFunc(r.ended, func(e endedSession) bool { return e.login == l })
+}
+
+// began returns when the lifetime of a new session with these cookies began.
+// After Regenerate it goes on. Reset and Destroy start another, and are told
+// from Regenerate by their taking the cookie off the request.
+func (r *request) began(cookies []string) record.Began {
+	began := record.Now()
+	regenerated := func(name string) bool { return slices.Contains(cookies, name) && r.c.Cookies(name) != "" }
+	for _, old := range r.ended {
+		if len(old.cookies) == 0 || slices.ContainsFunc(old.cookies, regenerated) {
+			began = min(began, old.began.OrNow())
+		}
+	}
+	return began
 }
 
 type requestKey struct{}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +17,7 @@ import (
 // tombstoneTTL is longer than any request that is in flight at a logout.
 const tombstoneTTL = 24 * time.Hour
 
-var errEnded = errors.New("sessions: the session has ended")
+var errEnded = record.ErrEnded
 
 // entry is a key's value. A session is stored as an object. Any other value is
 // stored as its bytes, as the first version stored sessions too.
@@ -24,7 +25,9 @@ type entry struct {
 	Value []byte `json:"session"`
 	// Cookies are the names of the only cookies that open the session.
 	Cookies []string `json:"cookies,omitempty"`
-	bare    bool
+	// Began stays the same until the next login.
+	Began record.Began `json:"began,omitempty"`
+	bare  bool
 }
 
 func (e *entry) UnmarshalJSON(data []byte) error {
@@ -52,14 +55,19 @@ func (s *Storage) open(ctx context.Context, r *request, key string, names []stri
 	case stored.bare && login.exists() && !login.madeFor(key): // it did not pass create
 		return login, errEnded
 	}
+	// Fiber gives the idle time only to a save, so the default lifetime is left to the row's expiry.
+	if _, err := stored.Began.TTL(math.MaxInt64, s.Lifetime); err != nil {
+		return login, err
+	}
 	if err := s.checkGeneration(ctx, login); err != nil {
 		return login, err
 	}
-	if len(stored.Cookies) == 0 && len(names) > 0 {
-		if err := s.bind(ctx, key, names); err != nil {
+	if len(stored.Cookies) == 0 && len(names) > 0 || stored.Began == 0 {
+		completed, err := s.complete(ctx, key, names)
+		if err != nil {
 			return login, err
 		}
-		stored.Cookies = names
+		stored.Cookies, stored.Began = completed.Cookies, completed.Began
 	}
 	// Fiber may read again before it saves. What counts is what it first saw.
 	if _, ok := r.loaded[key]; !ok {
@@ -69,20 +77,24 @@ func (s *Storage) open(ctx context.Context, r *request, key string, names []stri
 	return login, nil
 }
 
-// bind gives a session that has no cookie's name the first that it is sent under.
-func (s *Storage) bind(ctx context.Context, key string, names []string) error {
-	var stored entry
-	return s.values.Update(ctx, record.Hash(key), &stored, 0, func(found bool) error {
+// complete gives a session that has no cookie's name the first that it is sent
+// under, and one from an earlier release a lifetime that begins now.
+func (s *Storage) complete(ctx context.Context, key string, names []string) (stored entry, err error) {
+	err = s.values.Update(ctx, record.Hash(key), &stored, 0, func(found bool) error {
 		if !found || !stored.opensUnder(names) {
 			return errEnded
 		}
-		stored.Cookies = names
+		if len(stored.Cookies) == 0 {
+			stored.Cookies = names
+		}
+		stored.Began = stored.Began.OrNow()
 		return nil
 	})
+	return stored, err
 }
 
 // save stores a session, or returns errEnded.
-func (s *Storage) save(ctx context.Context, r *request, key string, value []byte, ttl time.Duration) error {
+func (s *Storage) save(ctx context.Context, r *request, key string, value []byte, idle time.Duration) error {
 	login, err := loginIn(value)
 	if err != nil {
 		return fmt.Errorf("sessions: the session cannot be read again: %w", err)
@@ -92,19 +104,28 @@ func (s *Storage) save(ctx context.Context, r *request, key string, value []byte
 	}
 	hash := record.Hash(key)
 	stored, loaded := r.loaded[key]
-	if loaded && record.SameValues(stored.Value, value) {
-		return endedUnless(s.values.Expire(ctx, hash, ttl))
-	}
 	found := loaded
 	if !loaded {
 		if found, err = s.values.Get(ctx, hash, &stored); err != nil {
 			return err
 		}
 	}
+	if !found {
+		if stored.Cookies = r.replyCookies(key); !login.madeFor(key) {
+			stored.Began = r.began(stored.Cookies)
+		}
+	}
+	stored.Began = stored.Began.OrNow()
+	ttl, err := stored.Began.TTL(idle, s.Lifetime)
+	if err != nil {
+		return err
+	}
+	if loaded && record.SameValues(stored.Value, value) {
+		return endedUnless(s.values.Expire(ctx, hash, ttl))
+	}
 	if stored.Value = slices.Clone(value); found {
 		err = endedUnless(s.values.Replace(ctx, hash, stored, ttl))
 	} else {
-		stored.Cookies = r.replyCookies(key)
 		err = s.create(ctx, r, key, stored, login, ttl)
 	}
 	if err == nil {
@@ -119,7 +140,7 @@ func (s *Storage) create(ctx context.Context, r *request, key string, stored ent
 	case login.madeFor(key):
 	case r.beaten: // or a Regenerate in flight would carry the values past a logout
 		return errEnded
-	case login.exists() && !slices.Contains(r.ended, login):
+	case login.exists() && !r.hasEnded(login):
 		return errors.New("sessions: the ID of a logged-in session was changed outside its request; for a new one, call Login")
 	}
 	hash := record.Hash(key)
@@ -171,7 +192,7 @@ func (s *Storage) end(ctx context.Context, r *request, key string) error {
 		return err
 	}
 	if login, err := loginIn(stored.Value); taken && err == nil {
-		r.ended = append(r.ended, login)
+		r.ended = append(r.ended, endedSession{login, stored.Cookies, stored.Began})
 	}
 	r.renewed, r.beaten = true, r.beaten || !taken
 	delete(r.loaded, key)

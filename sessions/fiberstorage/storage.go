@@ -21,6 +21,12 @@ import (
 // whether it creates or updates. So deleting a session leaves a tombstone for a
 // day, during which it cannot be saved again.
 type Storage struct {
+	// Lifetime is how long a session lasts from its login, or else from its first
+	// save, however often it is used. With 0 it is 30 days, or Fiber's IdleTimeout
+	// if that is longer. If negative, there is no limit. Change it before the
+	// first request. It does not apply to other middleware's values.
+	Lifetime time.Duration
+
 	users      *inkanstore.Store
 	values     *inkanstore.Store
 	tombstones *inkanstore.Store
@@ -36,12 +42,12 @@ func New(store *inkanstore.Store) *Storage {
 // WithTx returns this Storage inside tx's transaction, so that, say,
 // [Storage.LogoutEverywhere] commits together with a new password.
 func (s *Storage) WithTx(tx *gorm.DB) *Storage {
-	return &Storage{users: s.users.WithTx(tx), values: s.values.WithTx(tx), tombstones: s.tombstones.WithTx(tx)}
+	return &Storage{Lifetime: s.Lifetime, users: s.users.WithTx(tx), values: s.values.WithTx(tx), tombstones: s.tombstones.WithTx(tx)}
 }
 
 // GetWithContext returns a key's value, or nil if there is none. A session counts
-// as none if its user was logged out everywhere, if it was saved under another
-// cookie's name, or if its values no longer decode.
+// as none if its Lifetime is over, if its user was logged out everywhere, if it
+// was saved under another cookie's name, or if its values no longer decode.
 func (s *Storage) GetWithContext(ctx context.Context, key string) ([]byte, error) {
 	var stored entry
 	found, err := s.values.Get(ctx, record.Hash(key), &stored)
