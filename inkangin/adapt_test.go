@@ -1,4 +1,4 @@
-package ginlimits
+package inkangin_test
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inkanstore/inkanstore/idempotency"
+	"github.com/inkanstore/inkanstore/inkangin"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 	"github.com/inkanstore/inkanstore/ratelimit"
 )
@@ -23,7 +24,7 @@ func idempotentRouter(t *testing.T, dsn string, outer ...gin.HandlerFunc) *gin.E
 	require.NoError(t, err)
 	router := gin.New()
 	router.Use(outer...)
-	router.Use(gin.RecoveryWithWriter(io.Discard), Adapt(keys.Middleware(func(*http.Request) string { return "alice" })))
+	router.Use(gin.RecoveryWithWriter(io.Discard), inkangin.Adapt(keys.Middleware(func(*http.Request) string { return "alice" })))
 	return router
 }
 
@@ -33,7 +34,7 @@ func TestEachVisitorOfAProxyHasALimit(t *testing.T) {
 		require.NoError(t, err)
 		const proxy = "192.0.2.1" // httptest's peer
 		router := gin.New()
-		router.Use(gin.RecoveryWithWriter(io.Discard), Adapt(limiter.Middleware(ratelimit.WithTrustedProxies(proxy))))
+		router.Use(gin.RecoveryWithWriter(io.Discard), inkangin.Adapt(limiter.Middleware(ratelimit.WithTrustedProxies(proxy))))
 		router.POST("/", func(c *gin.Context) { c.String(http.StatusOK, "hello") })
 		for _, want := range []string{"hello", "Too Many Requests\n"} {
 			for _, visitor := range []string{"198.51.100.1", "198.51.100.2"} {

@@ -1,7 +1,6 @@
-package ginlimits
+package inkangin_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/idempotency"
+	"github.com/inkanstore/inkanstore/inkangin"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 	"github.com/inkanstore/inkanstore/logins"
 	"github.com/inkanstore/inkanstore/ratelimit"
@@ -40,7 +40,7 @@ func Example_rateLimit() {
 		panic(err)
 	}
 	router := gin.New()
-	router.Use(Adapt(limiter.Middleware()))
+	router.Use(inkangin.Adapt(limiter.Middleware()))
 	router.POST("/search", func(c *gin.Context) { c.String(http.StatusOK, "results\n") })
 
 	for range 3 {
@@ -53,13 +53,35 @@ func Example_rateLimit() {
 	// 429 Too Many Requests
 }
 
-type userKey struct{}
+func ExampleContext() {
+	db, done := testdb.MockApp()
+	defer done()
+	limiter, err := ratelimit.New(inkanstore.From(db), "api", 1, time.Minute)
+	if err != nil {
+		panic(err)
+	}
+	const proxy = "192.0.2.1" // httptest's peer
 
-// authenticate stands for the app's own check, which puts the user in the
-// request's context, where net/http middleware can see it.
-func authenticate(c *gin.Context) {
-	c.Request = c.Request.WithContext(context.WithValue(c.Request.Context(), userKey{}, "alice"))
+	router := gin.New()
+	if err := router.SetTrustedProxies([]string{proxy}); err != nil {
+		panic(err)
+	}
+	router.Use(inkangin.Adapt(limiter.Middleware(ratelimit.WithKey(func(r *http.Request) string {
+		return ratelimit.AddressKey(inkangin.Context(r).ClientIP())
+	}))))
+
+	router.POST("/search", func(*gin.Context) {})
+	for _, visitor := range []string{"198.51.100.1", "198.51.100.2", "198.51.100.1"} {
+		fmt.Println(visitor, post(router, "/search", "", "X-Forwarded-For", visitor).Code)
+	}
+	// Output:
+	// 198.51.100.1 200
+	// 198.51.100.2 200
+	// 198.51.100.1 429
 }
+
+// authenticate stands for the app's own check.
+func authenticate(c *gin.Context) { c.Set("user", "alice") }
 
 func Example_idempotency() {
 	db, done := testdb.MockApp()
@@ -70,9 +92,8 @@ func Example_idempotency() {
 	if err != nil {
 		panic(err)
 	}
-	once := Adapt(keys.Middleware(func(r *http.Request) string {
-		user, _ := r.Context().Value(userKey{}).(string) // set by authenticate
-		return user
+	once := inkangin.Adapt(keys.Middleware(func(r *http.Request) string {
+		return inkangin.Context(r).GetString("user") // set by authenticate
 	}))
 	router := gin.New()
 	router.Use(gin.Recovery(), authenticate)
