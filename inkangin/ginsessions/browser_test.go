@@ -35,13 +35,13 @@ func (b *browser) post(path, form string) reply {
 	r := must(http.NewRequest(http.MethodPost, b.site+path, strings.NewReader(form)))
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	r.Header.Set("Idempotency-Key", rand.Text())
-	response := must(b.client.Do(r))
+	response := must(b.client.Do(r)) //nolint:bodyclose // It is, on the next line.
 	defer response.Body.Close()
 	return reply{response.StatusCode, response.Cookies()}
 }
 
 func (b *browser) get(path string) string {
-	response := must(b.client.Get(b.site + path))
+	response := must(b.client.Get(b.site + path)) //nolint:bodyclose // It is, on the next line.
 	defer response.Body.Close()
 	return string(must(io.ReadAll(response.Body)))
 }

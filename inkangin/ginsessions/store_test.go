@@ -44,8 +44,8 @@ func (v visitor) do(handler func(sessions.Session)) []*http.Cookie {
 	return v.handle(func(c *gin.Context) { handler(sessions.Default(c)) })
 }
 
-func (v visitor) login(t *testing.T, user string) {
-	v.do(func(s sessions.Session) { assert.NoError(t, ginsessions.Login(s, user)) })
+func (v visitor) loginAlice(t *testing.T) {
+	v.do(func(s sessions.Session) { assert.NoError(t, ginsessions.Login(s, "alice")) })
 }
 
 func (v visitor) user(t *testing.T) (user string) {
@@ -69,7 +69,7 @@ func TestALoginKeepsTheValuesUnderANewID(t *testing.T) {
 			s.Set("cart", []string{"tea"})
 			assert.NoError(t, s.Save())
 		})
-		v.login(t, "alice")
+		v.loginAlice(t)
 		assert.Equal(t, "alice", v.user(t))
 		v.do(func(s sessions.Session) {
 			assert.Equal(t, []string{"tea"}, s.Get("cart"))
@@ -106,7 +106,7 @@ func TestEveryWayToEndALogin(t *testing.T) {
 			},
 		} {
 			v := visit(t, sessions.Sessions("session", store))
-			v.login(t, "alice")
+			v.loginAlice(t)
 			require.Equal(t, "alice", v.user(t), way)
 			v.do(func(s sessions.Session) { assert.NoError(t, end(s), way) })
 			assert.Empty(t, v.user(t), way)
@@ -144,7 +144,7 @@ func TestCookiesKeepTheirOrderBehindIdempotencyKeys(t *testing.T) {
 	cookies := sessions.Sessions("session", ginsessions.New(plugin))
 	once := inkangin.Adapt(keys.Middleware(func(*http.Request) string { return "alice" }))
 	for _, v := range []visitor{visit(t, cookies, once), visit(t, once, cookies)} {
-		v.login(t, "alice")
+		v.loginAlice(t)
 		require.Equal(t, "alice", v.user(t))
 		v.do(func(s sessions.Session) {
 			assert.NoError(t, ginsessions.Logout(s))
@@ -172,7 +172,7 @@ func TestEachOfSeveralSessionsHasItsOwnUser(t *testing.T) {
 func TestAFailedLoadIsNotTakenForALogout(t *testing.T) {
 	db, plugin := testdb.Open(t, testdb.SQLite(t))
 	v := visit(t, sessions.Sessions("session", ginsessions.New(inkanstore.From(db))))
-	v.login(t, "alice")
+	v.loginAlice(t)
 	require.NoError(t, plugin.Close())
 	assert.Empty(t, v.do(func(s sessions.Session) {
 		_, err := ginsessions.User(s)
