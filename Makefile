@@ -1,5 +1,5 @@
 # The heavier dependencies live in modules of their own.
-MODULES := . examples bench faults
+MODULES := . inkangin inkanotel examples bench faults
 LINT_VERSION := v2.15.0
 
 CACHE := $(or $(INKAN_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inkanstore)
@@ -17,7 +17,7 @@ demo-mysql: ## The same on a throwaway MySQL
 	$(WITH_MYSQL) go run ./demo
 
 test: ## MySQL and SQLite, on every DSN and GORM set-up
-	$(WITH_MYSQL) --replica sh -c '$(GO_TEST) ./... && cd examples && $(GO_TEST) ./...'
+	$(WITH_MYSQL) --replica sh -c 'for module in . inkangin inkanotel examples; do (cd $$module && $(GO_TEST) ./...) || exit; done'
 
 # The oldest and newest MySQL also try the oldest and newest Go and modules, which saves two runs.
 test-all: test ## Also the other servers and versions, the benchmark's own test, and use from another module

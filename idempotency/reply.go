@@ -72,7 +72,9 @@ func changes(before, after http.Header) (list []change) {
 		if existed && slices.Equal(old, values) {
 			continue
 		}
-		c := change{Name: name, Append: len(old) > 0 && len(values) > len(old) && slices.Equal(old, values[:len(old)])}
+		// Session middleware in front may set cookies on its own writer while the handler runs.
+		shared := len(old) > 0 || name == "Set-Cookie"
+		c := change{Name: name, Append: shared && len(values) > len(old) && slices.Equal(old, values[:len(old)])}
 		if c.Append {
 			values = values[len(old):]
 		}

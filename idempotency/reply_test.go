@@ -70,6 +70,19 @@ func TestWhichHeadersAreReplayed(t *testing.T) {
 	})
 }
 
+func TestACookieSetOnTheOuterWriterIsKept(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		p := start(t, dsn)
+		url := listen(t, http.HandlerFunc(func(outer http.ResponseWriter, r *http.Request) {
+			p.wrap(func(w http.ResponseWriter, _ *http.Request) {
+				outer.Header().Add("Set-Cookie", "session=1")
+				w.Header().Add("Set-Cookie", "theme=dark")
+			}).ServeHTTP(outer, r)
+		}))
+		require.Equal(t, []string{"session=1", "theme=dark"}, send(t.Context(), url).header["Set-Cookie"])
+	})
+}
+
 // shouting stands for compression: it changes the body, and says so at the last moment.
 type shouting struct{ http.ResponseWriter }
 
