@@ -96,22 +96,14 @@ func (e *events) Block(ctx context.Context, c run.Conn, after int64) (engine.Blo
 }
 
 func (e *events) SweepBlock(ctx context.Context, c run.Conn, b engine.Block) (int64, error) {
-	var result run.Result
-	err := briefly(ctx, c, func(ctx context.Context, c run.Conn) error {
-		ids, err := run.Column[int64](ctx, c, run.SQL("SELECT id FROM "+e.name+byKey+" WHERE id BETWEEN ? AND ? FOR UPDATE SKIP LOCKED", b.Lo, b.Hi))
+	query := run.SQL("SELECT id FROM "+e.name+byKey+" WHERE id BETWEEN ? AND ? FOR UPDATE SKIP LOCKED", b.Lo, b.Hi)
+	return reap(ctx, c, query, e.remove, func(ids []int64) bool {
 		var checksum int64
 		for _, id := range ids {
 			checksum += id % 65521
 		}
-		if result = (run.Result{}); err == nil && int64(len(ids)) == b.Count && checksum == b.Checksum {
-			result, err = c.Exec(ctx, listing(e.remove, ids, ""))
-		}
-		return err
+		return int64(len(ids)) == b.Count && checksum == b.Checksum
 	})
-	if err != nil {
-		return 0, err
-	}
-	return result.Affected, nil
 }
 
 // SweepOlder goes on from the last row that it saw, as the store's sweep does.
@@ -128,7 +120,7 @@ func (e *events) SweepOlder(ctx context.Context, c run.Conn, age time.Duration, 
 		if err != nil || len(ids) == 0 {
 			return deleted, err
 		}
-		n, err := reap[int64](ctx, c, listing("SELECT id FROM "+e.name+byKey+" WHERE id IN", ids, " FOR UPDATE SKIP LOCKED"), e.remove)
+		n, err := reap[int64](ctx, c, listing("SELECT id FROM "+e.name+byKey+" WHERE id IN", ids, " FOR UPDATE SKIP LOCKED"), e.remove, nil)
 		if deleted += n; err != nil || len(ids) < engine.MaxList {
 			return deleted, err
 		}

@@ -53,12 +53,13 @@ func hold[Row any](
 
 // reap deletes the rows that a query selects and locks, in one transaction. The
 // query skips what others hold, so a sweep neither waits for other calls nor
-// deadlocks with them. remove is a DELETE up to its list of keys.
-func reap[K any](ctx context.Context, c run.Conn, query run.Stmt, remove string) (int64, error) {
+// deadlocks with them. remove is a DELETE up to its list of keys. If agree is not
+// nil, it sees the keys first.
+func reap[K any](ctx context.Context, c run.Conn, query run.Stmt, remove string, agree func([]K) bool) (int64, error) {
 	var result run.Result
 	err := briefly(ctx, c, func(ctx context.Context, c run.Conn) error {
 		keys, err := run.Column[K](ctx, c, query)
-		if result = (run.Result{}); err == nil && len(keys) > 0 {
+		if result = (run.Result{}); err == nil && len(keys) > 0 && (agree == nil || agree(keys)) {
 			result, err = c.Exec(ctx, listing(remove, keys, ""))
 		}
 		return err

@@ -277,7 +277,7 @@ func (l *locks) Sweep(ctx context.Context, c run.Conn, limit int64) (deleted int
 			return deleted, err
 		}
 		n, err := reap[string](ctx, c, listing(stillUnused, names, " AND "+l.unguarded+" FOR UPDATE SKIP LOCKED", floor, 0),
-			"DELETE "+l.name+" FROM "+l.name+byKey+" WHERE owner >= 0 AND lock_name IN")
+			"DELETE "+l.name+" FROM "+l.name+byKey+" WHERE owner >= 0 AND lock_name IN", nil)
 		if deleted += n; err != nil || len(names) < engine.MaxList {
 			return deleted, err
 		}
