@@ -1,5 +1,5 @@
 # The heavier dependencies live in modules of their own.
-MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod))
+MODULES := . inkangin inkanotel examples bench faults
 LINT_VERSION := v2.15.0
 
 CACHE := $(or $(INKAN_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inkanstore)

@@ -196,7 +196,7 @@ func atomicCallsReadTheLatestRow(f *fixture) {
 
 func transactionsBlockNoOtherKey(f *fixture) {
 	store := f.store.WithTx(f.begin())
-	for call, write := range map[string]func(key string) error{
+	writes := map[string]func(key string) error{
 		"set":       func(key string) error { return store.Set(f.ctx, key, 1, 0) },
 		"add":       func(key string) error { return errOf(store.AddOrGet(f.ctx, key, 1, 0, nil)) },
 		"take":      func(key string) error { return errOf(store.Take(f.ctx, key, nil)) },
@@ -204,8 +204,11 @@ func transactionsBlockNoOtherKey(f *fixture) {
 		"delete":    func(key string) error { return store.Delete(f.ctx, key) },
 		"replace":   func(key string) error { return errOf(store.Replace(f.ctx, key, 1, 0)) },
 		"expire":    func(key string) error { return errOf(store.Expire(f.ctx, key, long)) },
-	} {
+	}
+	for call := range writes { // before the transaction has a snapshot
 		f.NoError(f.peer.Set(f.ctx, call+"2", 1, long))
+	}
+	for call, write := range writes {
 		f.NoError(write(call+"2"), "%s of a present key", call)
 		f.NoError(write(call+"4"), "%s of a missing key", call)
 		// A wait would last until the server's time-out, since the transaction stays open.
