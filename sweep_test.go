@@ -109,7 +109,7 @@ func sweepDeletesInBoundedStatements(f *fixture) {
 	f.exec("INSERT INTO inkan_store (k, v, e) SELECT " + pick(f.onPostgres(), "int4send(item)", "item") + ", '1', '2001-01-01 00:00:00.000' FROM (" +
 		"WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 101) SELECT a.i * 102 + b.i AS item FROM n a, n b) x")
 	f.Equal(102*102, f.number(f.store.Sweep(f.ctx)))
-	f.Greater(f.spy.count("DELETE FROM"), 1)
+	f.Greater(f.spy.count(`^(WITH gone AS \()?DELETE`), 1)
 }
 
 // whileSweeping runs work while both plugins sweep without a pause.
