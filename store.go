@@ -1,10 +1,7 @@
 package inkanstore
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/codec"
@@ -85,51 +82,6 @@ func (s *Store) Increment(ctx context.Context, key string, by int64, ttl time.Du
 		return true, err
 	})
 	return count, err
-}
-
-// Update is an atomic read-modify-write. It sets dest to the key's value, or to
-// its zero value if there is none, calls fn once, and stores dest. If fn returns an
-// error, nothing is stored and Update returns it. As with Increment, a new key
-// gets ttl and a live one keeps its TTL.
-//
-// The key and a connection are held while fn runs, so fn should be quick. After
-// ten seconds MySQL lets go, and Update fails.
-func (s *Store) Update(ctx context.Context, key string, dest any, ttl time.Duration, fn func(found bool) error) error {
-	_, err := s.onDest(ctx, "update", key, dest, ttl, func(c run.Conn, key string) (bool, error) {
-		if dest == nil {
-			return false, errors.New("inkanstore: Update needs a dest to store")
-		}
-		if err := errors.Join(ctx.Err(), needs("Update", fn == nil)); err != nil {
-			return false, err
-		}
-		var before, after []byte
-		var took time.Duration
-		err := s.view().Core.KV.Update(ctx, c, key, func(entry engine.Entry) (_ *engine.Change, err error) {
-			var old []byte
-			if entry.Live() {
-				old = entry.Value
-			}
-			// A commit that is tried again must not run fn again.
-			if after == nil {
-				if before, err = old, codec.Replace(old, dest); err == nil {
-					began := time.Now()
-					err = fn(old != nil)
-					took = time.Since(began)
-				}
-				if err == nil {
-					after, err = s.encode(c, dest)
-				}
-			} else if !bytes.Equal(old, before) {
-				err = errors.New("inkanstore: Update was rolled back, and the key has changed since; nothing was stored")
-			}
-			return &engine.Change{Key: key, Value: after, TTL: ttl, KeepTTL: old != nil}, err
-		})
-		if err != nil && after != nil && took >= 10*time.Second && !c.InTx() {
-			err = fmt.Errorf("inkanstore: Update's function took over ten seconds, so the key was let go: %w", err)
-		}
-		return true, err
-	})
-	return err
 }
 
 // Delete removes keys, all or none. A missing key is no error.

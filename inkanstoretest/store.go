@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/engine"
 )
 
@@ -84,6 +85,12 @@ func (m *Mock) ExpectIncrement(key string, by, count int64) *Call {
 	return m.write("increment", count, m.stored(key), by, anyTTL)
 }
 
+// ExpectIncrementIf expects an IncrementIf by that much, that returns result.
+func (m *Mock) ExpectIncrementIf(key string, by int64, result inkanstore.Counted) *Call {
+	m.t.Helper()
+	return m.read("increment if", []any{m.stored(key), by, anyTTL}, []driver.Value{result.OK, result.Found, result.Count})
+}
+
 // ExpectUpdate expects an Update that finds old, which may be [Missing], and
 // stores a new value. Only a missing key is given a TTL.
 func (m *Mock) ExpectUpdate(key string, old any) *Call {
@@ -92,6 +99,21 @@ func (m *Mock) ExpectUpdate(key string, old any) *Call {
 		return m.ExpectSet(key)
 	}
 	return m.write("rewrite", 1, m.stored(key), anyValue)
+}
+
+// ExpectUpdateSetTTL expects an Update that finds old, which may be [Missing],
+// and whose function calls [inkanstore.Edit.SetTTL].
+func (m *Mock) ExpectUpdateSetTTL(key string, old any) *Call {
+	m.t.Helper()
+	m.ExpectGet(key, old)
+	return m.ExpectSet(key)
+}
+
+// ExpectUpdateDelete expects an Update that finds old, which may be [Missing],
+// and whose function calls [inkanstore.Edit.Delete].
+func (m *Mock) ExpectUpdateDelete(key string, old any) *Call {
+	m.t.Helper()
+	return m.ExpectTake(key, old)
 }
 
 // ExpectDelete expects one Delete of those keys, in any order.
@@ -103,11 +125,38 @@ func (m *Mock) ExpectDelete(keys ...string) *Call {
 // ExpectClear expects a Clear of this view's namespace.
 func (m *Mock) ExpectClear() *Call {
 	m.t.Helper()
+	return m.read("keys", m.keyRange("Clear"))
+}
+
+// ExpectKeys expects a loop over the Keys of this view's namespace, that finds those.
+func (m *Mock) ExpectKeys(keys ...string) *Call {
+	m.t.Helper()
+	if len(keys) >= engine.MaxList {
+		m.t.Fatalf("inkanstoretest: a listing takes fewer than %d keys, not %d", engine.MaxList, len(keys))
+	}
+	var rows [][]driver.Value
+	for _, key := range slices.Sorted(slices.Values(keys)) {
+		rows = append(rows, []driver.Value{m.stored(key)})
+	}
+	return m.read("list keys", m.keyRange("Keys"), rows...)
+}
+
+// ExpectAll expects an All of this view's namespace, that finds those values.
+func (m *Mock) ExpectAll(values map[string]any) *Call {
+	m.t.Helper()
+	if list := m.ExpectKeys(slices.Collect(maps.Keys(values))...); len(values) == 0 {
+		return list
+	}
+	return m.ExpectGetMany(values)
+}
+
+func (m *Mock) keyRange(call string) []any {
+	m.t.Helper()
 	if m.space.Path() == "" {
-		m.t.Fatalf("inkanstoretest: ExpectClear needs a Namespace, as Clear does")
+		m.t.Fatalf("inkanstoretest: Expect%s needs a Namespace, as %[1]s does", call)
 	}
 	from, to := m.space.Range()
-	return m.read("keys", []any{from, to})
+	return []any{from, to}
 }
 
 // ExpectTTL expects a TTL call that returns left and found.

@@ -39,6 +39,11 @@ const (
 	Fill
 	// Void does nothing else. Like every Op, it waits for a transaction that holds the key.
 	Void
+	// IncrementIf is Increment if the key and the sum are within Bounds.
+	IncrementIf
+	// Meter is IncrementIf for a count that falls by Drain each Tick, down to 0, and
+	// that lasts for TTL after each addition. It has only a Ceiling.
+	Meter
 )
 
 // Op is a write to one key.
@@ -49,10 +54,15 @@ type Op struct {
 	Value, Old []byte
 	TTL        time.Duration
 	By         int64
+	Bounds
+	Drain int64
+	Tick  time.Duration
 
 	// Done says whether an op with a condition met it.
 	Done bool
-	// Count is Increment's sum, unless Refusal says why there is none.
+	// Found says whether an IncrementIf met a live key.
+	Found bool
+	// Count is the count as the op left it, unless Refusal says why there is none.
 	Count   int64
 	Refusal error
 }
@@ -61,7 +71,7 @@ type Op struct {
 func Needs(ops []*Op) (keys []string, limit int) {
 	keys = make([]string, len(ops))
 	for i, op := range ops {
-		if keys[i], limit = op.Key, max(limit, len(op.Old)); op.Kind == Increment {
+		if keys[i], limit = op.Key, max(limit, len(op.Old)); op.Counts() {
 			limit = max(limit, maxCount)
 		}
 	}
@@ -107,9 +117,11 @@ func (d *draft) apply(op *Op) {
 		if op.Count, op.Refusal = d.plus(op.By); op.Refusal != nil {
 			return
 		}
-		if d.setValue(strconv.AppendInt(nil, op.Count, 10)); !live {
-			d.setTTL(op.TTL)
-		}
+		d.setCount(op.Count, op.TTL)
+	case op.Kind == IncrementIf:
+		d.incrementIf(op)
+	case op.Kind == Meter:
+		d.meter(op)
 	case op.Kind == Delete, op.Kind == DeleteIf && live && matches:
 		d.remove()
 	default:
@@ -126,7 +138,15 @@ func (d *draft) setValue(value []byte) {
 
 func (d *draft) setTTL(ttl time.Duration) {
 	d.Left = ttl
-	d.change.TTL, d.change.KeepTTL, d.changed = ttl, false, true
+	d.change.TTL, d.change.KeepTTL, d.change.Extend, d.changed = ttl, false, 0, true
+}
+
+// setCount gives the TTL only to a key that is not live.
+func (d *draft) setCount(count int64, ttl time.Duration) {
+	if !d.Live() {
+		d.setTTL(ttl)
+	}
+	d.setValue(strconv.AppendInt(nil, count, 10))
 }
 
 func (d *draft) remove() {

@@ -25,6 +25,8 @@ type Store interface {
 	// Keys returns up to MaxList keys with from <= k < to, in order, live or not.
 	// In a transaction they are the latest, and from and to are held until it ends.
 	Keys(ctx context.Context, c run.Conn, from, to string) ([]string, error)
+	// List returns up to MaxList live keys with from <= k < to, in order. It is a plain read.
+	List(ctx context.Context, c run.Conn, from, to string) ([]string, error)
 	// Sweep deletes about limit expired rows at most, and waits for none.
 	Sweep(ctx context.Context, c run.Conn, limit int64) (deleted int64, err error)
 	// Age moves every expiry back, as if d had passed.
@@ -132,6 +134,8 @@ type Change struct {
 	// TTL is from now; 0 is no expiry. It has no effect with KeepTTL.
 	TTL     time.Duration
 	KeepTTL bool
+	// Extend, with KeepTTL, moves the row's own expiry later, by whole milliseconds.
+	Extend time.Duration
 	// Remove deletes the row, or leaves it expired.
 	Remove bool
 	// New is set if the change was decided for a key that had no row.

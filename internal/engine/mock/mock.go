@@ -71,6 +71,7 @@ var (
 	writeNames = map[engine.Kind]string{
 		engine.Set: "set", engine.Fill: "set", engine.Add: "add", engine.Replace: "replace", engine.Expire: "expire",
 		engine.Increment: "increment", engine.Delete: "delete", engine.DeleteIf: "take",
+		engine.IncrementIf: "increment if", engine.Meter: "meter",
 	}
 	lockNames = map[engine.LockKind]string{engine.Acquire: "lock", engine.Renew: "renew", engine.Release: "unlock", engine.Evict: "force unlock"}
 )
@@ -91,6 +92,11 @@ func (store) Apply(ctx context.Context, c run.Conn, ops []*engine.Op) error {
 		switch {
 		case op.TTL < 0 || op.Kind == engine.Void: // Remember's claim
 			op.Done = true
+			continue
+		case op.Kind == engine.IncrementIf || op.Kind == engine.Meter:
+			st := run.SQL(SQL(writeNames[op.Kind]), op.Key, op.By, engine.Micros(op.TTL))
+			st.Writes = true
+			_, op.Err = c.Row(ctx, st, &op.Done, &op.Found, &op.Count)
 			continue
 		case op.Kind == engine.Increment:
 			args = append(args, op.By, engine.Micros(op.TTL))
@@ -139,6 +145,10 @@ func (s store) Update(ctx context.Context, c run.Conn, key string, decide func(e
 
 func (store) Keys(ctx context.Context, c run.Conn, from, to string) ([]string, error) {
 	return run.Column[string](ctx, c, run.SQL(SQL("keys"), from, to))
+}
+
+func (store) List(ctx context.Context, c run.Conn, from, to string) ([]string, error) {
+	return run.Column[string](ctx, c, run.SQL(SQL("list keys"), from, to))
 }
 
 type locks struct{ upkeep }

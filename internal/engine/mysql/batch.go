@@ -130,13 +130,14 @@ func tombstone(key string) engine.Change {
 
 // upsert writes rows. A missing key could not be locked, so the statement fails
 // if a row that should be new is there by now. An expiry two centuries back
-// stands for the row's own.
+// stands for the row's own, and one a little later extends that by as much.
 func (s *store) upsert(rows []engine.Change) run.Stmt {
-	args := make([]any, 0, 3*len(rows)+1)
+	const own = -2 * engine.Century
+	args := make([]any, 0, 3*len(rows)+2)
 	var newKeys strings.Builder
 	for _, row := range rows {
 		if row.KeepTTL {
-			row.TTL = -2 * engine.Century
+			row.TTL = own + row.Extend
 		}
 		if args = append(args, row.Key, row.Value, engine.Micros(row.TTL)); row.New {
 			newKeys.WriteString(",x" + hex.EncodeToString([]byte(row.Key)))
@@ -145,8 +146,9 @@ func (s *store) upsert(rows []engine.Change) run.Stmt {
 	return run.Stmt{
 		SQL: "INSERT INTO " + s.name + " (k, v, e) VALUES " + engine.Repeat("(?, "+text+", "+later+")", len(rows)) +
 			" ON DUPLICATE KEY UPDATE v = VALUES(v), e = IF(" + assertNot("FIND_IN_SET(CONCAT('x', LOWER(HEX(k))), ?) > 0") +
-			" AND VALUES(e) < " + now + " - INTERVAL 150 YEAR, e, VALUES(e))",
-		Args: append(args, newKeys.String()), Keep: len(rows) == 1,
+			" AND VALUES(e) < " + now + " - INTERVAL 150 YEAR, " +
+			"e + INTERVAL TIMESTAMPDIFF(MICROSECOND, " + later + ", VALUES(e)) MICROSECOND, VALUES(e))",
+		Args: append(args, newKeys.String(), engine.Micros(own)), Keep: len(rows) == 1,
 	}
 }
 

@@ -21,6 +21,25 @@ const (
 	anyExpiry = "(e IS NULL OR e IS NOT NULL)"
 )
 
+// Pieces of the statements that count.
+const (
+	integer = "CAST(? AS SIGNED)"
+	count   = "CAST(" + value + " AS SIGNED)"
+)
+
+var (
+	// plainCount fails unless the value is an integer in its plain spelling.
+	plainCount = "IF(" + assertNot("CAST("+count+" AS BINARY) <> "+value) + ", " + count + ", 0)"
+	// boundedSum is a row's value after an IncrementIf. It reports a live key's
+	// count, doubled and plus 1, so that 0 can stand for a key that is not live.
+	// Its arguments are by, floor, ceiling, by and by.
+	boundedSum = "CONVERT(IF(" + live + ", " + count + " + IF(LAST_INSERT_ID(" + plainCount + " * 2 + 1) AND " +
+		count + " + " + integer + " BETWEEN " + integer + " AND " + integer + ", " + integer + ", 0), " + integer + ") USING utf8mb4)"
+	// ticks is how many have passed since a Meter last added, given the microseconds
+	// in one. It fails for a row that never expires.
+	ticks = "IF(" + assertNot("e IS NULL") + ", GREATEST(TIMESTAMPDIFF(MICROSECOND, e, VALUES(e)), 0) DIV " + integer + ", 0)"
+)
+
 // store is the key-value table.
 type store struct {
 	name string // quoted
@@ -28,6 +47,8 @@ type store struct {
 	// get and lone are the statements for a call that is alone.
 	get  string
 	lone map[engine.Kind]string
+	// incrementLive is the one for an IncrementIf that cannot create its key.
+	incrementLive string
 	// entries and findHeld lack only their list of keys.
 	entries, findHeld string
 }
@@ -43,6 +64,9 @@ func (Engine) Store(table string) engine.Store {
 		// The outer read sees every row, and the inner one skips those that are held.
 		findHeld: "SELECT k FROM " + t + " a" + byKey + " WHERE " +
 			"(SELECT " + anyExpiry + " FROM " + t + " b" + byKey + " WHERE b.k = a.k FOR UPDATE SKIP LOCKED) IS NULL AND k IN",
+
+		incrementLive: "UPDATE " + t + " SET v = " + boundedSum + ", e = IF(" + live + ", e, " + expired + ") " +
+			"WHERE k = ? AND (" + live + " OR " + claimed + ")",
 
 		// A count of changed rows cannot be a result: clientFoundRows alters it for an
 		// upsert, and it is 0 for an UPDATE that writes the same value.
@@ -63,9 +87,20 @@ func (Engine) Store(table string) engine.Store {
 			engine.Increment: "INSERT INTO " + t + " (k, v, e) " +
 				"VALUES (?, CONVERT(CAST(LAST_INSERT_ID(CAST(? AS SIGNED)) AS SIGNED) USING utf8mb4), " + later + ") " +
 				"ON DUPLICATE KEY UPDATE v = CONVERT(CAST(LAST_INSERT_ID(" +
-				"IF(e <= " + now + ", 0, IF(" + assertNot("CAST(CAST("+value+" AS SIGNED) AS BINARY) <> "+value) + ", CAST(" + value + " AS SIGNED), 0)) " +
+				"IF(e <= " + now + ", 0, " + plainCount + ") " +
 				"+ CAST(CAST(VALUES(v) AS BINARY) AS SIGNED)" +
 				") AS SIGNED) USING utf8mb4), e = IF(" + live + ", e, VALUES(e))",
+
+			engine.IncrementIf: "INSERT INTO " + t + " (k, v, e) VALUES (?, CONVERT(" + integer + " USING utf8mb4), " + later + ") " +
+				"ON DUPLICATE KEY UPDATE v = " + boundedSum + ", e = IF(" + live + ", e, VALUES(e))",
+
+			// It reports the count that it met, once drained. That is also how the second
+			// assignment knows it, after the first has changed v.
+			engine.Meter: "INSERT INTO " + t + " (k, v, e) VALUES (?, CONVERT(" + integer + " USING utf8mb4), " + later + ") " +
+				"ON DUPLICATE KEY UPDATE v = CONVERT(IF(" +
+				"LAST_INSERT_ID(IF(e <= " + now + ", 0, GREATEST(" + plainCount + " - " + ticks + " * " + integer + ", 0))) <= " + integer + ", " +
+				"CAST(LAST_INSERT_ID() AS SIGNED) + " + integer + ", " + count + ") USING utf8mb4), " +
+				"e = IF(e <= " + now + ", VALUES(e), IF(LAST_INSERT_ID() <= " + integer + ", e + INTERVAL " + ticks + " * " + integer + " MICROSECOND, e))",
 
 			engine.Delete: "DELETE FROM " + t + " WHERE k = ?",
 
@@ -79,7 +114,12 @@ func (Engine) Store(table string) engine.Store {
 	}
 }
 
-func (s *store) WriteSQL(op *engine.Op) string { return s.lone[op.Kind] }
+func (s *store) WriteSQL(op *engine.Op) string {
+	if op.Kind == engine.IncrementIf && !op.Creates() {
+		return s.incrementLive
+	}
+	return s.lone[op.Kind]
+}
 
 func (s *store) ReadSQL(r *engine.Read) string {
 	if r.Kind == engine.Get {
@@ -100,8 +140,8 @@ func (s *store) Get(ctx context.Context, c run.Conn, reads []*engine.Read, limit
 
 func (s *store) Apply(ctx context.Context, c run.Conn, ops []*engine.Op) error {
 	if len(ops) == 1 && c.Direct() {
-		// An Increment that met another spelling, a text or an overflow is decided below.
-		if err := s.applyAlone(ctx, c, ops[0]); ops[0].Kind != engine.Increment || !badNumber(err) {
+		// A count that met another spelling, a text or an overflow is decided below.
+		if err := s.applyAlone(ctx, c, ops[0]); !ops[0].Counts() || !badNumber(err) {
 			return err
 		}
 	}
@@ -109,7 +149,8 @@ func (s *store) Apply(ctx context.Context, c run.Conn, ops []*engine.Op) error {
 }
 
 func (s *store) applyAlone(ctx context.Context, c run.Conn, op *engine.Op) error {
-	st, ttl := run.Kept(s.lone[op.Kind]), engine.Micros(op.TTL)
+	st, ttl := run.Kept(s.WriteSQL(op)), engine.Micros(op.TTL)
+	st.Quiet = op.Counts()
 	switch op.Kind {
 	case engine.Set, engine.Add:
 		st.Args = []any{op.Key, op.Value, ttl}
@@ -118,7 +159,14 @@ func (s *store) applyAlone(ctx context.Context, c run.Conn, op *engine.Op) error
 	case engine.Expire:
 		st.Args = []any{ttl, op.Key}
 	case engine.Increment:
-		st.Args, st.Quiet = []any{op.Key, op.By, ttl}, true
+		st.Args = []any{op.Key, op.By, ttl}
+	case engine.IncrementIf:
+		if st.Args = []any{op.By, op.Floor, op.Ceiling, op.By, op.By, op.Key}; op.Creates() {
+			st.Args = []any{op.Key, op.By, ttl, op.By, op.Floor, op.Ceiling, op.By, op.By}
+		}
+	case engine.Meter:
+		tick, room := op.Tick.Microseconds(), op.Ceiling-op.By
+		st.Args = []any{op.Key, op.By, ttl, tick, op.Drain, room, op.By, room, tick, tick}
 	case engine.Delete, engine.Void:
 		st.Args = []any{op.Key}
 	case engine.DeleteIf:
@@ -132,14 +180,21 @@ func (s *store) applyAlone(ctx context.Context, c run.Conn, op *engine.Op) error
 	if c.InTx() && op.Kind == engine.Delete {
 		return s.DeleteAll(ctx, c, []string{op.Key})
 	}
-	if c.InTx() && op.Kind != engine.Set && op.Kind != engine.Add && op.Kind != engine.Increment {
+	if c.InTx() && !op.Creates() {
 		if err := s.reserve(ctx, c, op.Key); err != nil {
 			return err
 		}
 	}
 	result, err := exec(ctx, c, st)
-	if op.Done, op.Count = result.InsertID != 0, result.InsertID; op.Kind == engine.DeleteIf || op.Kind == engine.Fill {
+	switch op.Kind {
+	case engine.DeleteIf, engine.Fill:
 		op.Done = result.Affected > 0
+	case engine.IncrementIf:
+		op.Met(result.InsertID>>1, result.InsertID != 0)
+	case engine.Meter:
+		op.Met(result.InsertID, true)
+	default:
+		op.Done, op.Count = result.InsertID != 0, result.InsertID
 	}
 	return err
 }
@@ -164,6 +219,10 @@ func (s *store) Keys(ctx context.Context, c run.Conn, from, to string) ([]string
 		st.SQL += " FOR UPDATE"
 	}
 	return run.Column[string](ctx, c, latest(c, st))
+}
+
+func (s *store) List(ctx context.Context, c run.Conn, from, to string) ([]string, error) {
+	return run.Column[string](ctx, c, run.Kept("SELECT k FROM "+s.name+byKey+" WHERE k >= ? AND k < ? AND "+live+" ORDER BY k LIMIT ?", from, to, engine.MaxList))
 }
 
 func (s *store) Age(ctx context.Context, c run.Conn, d time.Duration) error {

@@ -85,6 +85,8 @@ func (s store) change(ctx context.Context, c run.Conn, keys []string, limit int,
 			switch {
 			case change.Remove:
 				writes = append(writes, s.deletion([]string{change.Key}))
+			case change.Extend > 0:
+				writes = append(writes, run.SQL("UPDATE "+s.name+" SET v = CAST(? AS TEXT), e = "+moved("e")+" WHERE k = ?", change.Value, change.Extend.Microseconds(), change.Key))
 			case change.KeepTTL:
 				writes = append(writes, run.SQL("UPDATE "+s.name+" SET v = CAST(? AS TEXT) WHERE k = ?", change.Value, change.Key))
 			case change.Value == nil:
@@ -132,6 +134,10 @@ func (s store) Keys(ctx context.Context, c run.Conn, from, to string) (keys []st
 	return keys, err
 }
 
+func (s store) List(ctx context.Context, c run.Conn, from, to string) ([]string, error) {
+	return run.Column[string](ctx, c, run.SQL("SELECT k FROM "+s.name+" WHERE k >= ? AND k < ? AND (e IS NULL OR e > "+now+") ORDER BY k LIMIT ?", from, to, engine.MaxList))
+}
+
 func (s store) Sweep(ctx context.Context, c run.Conn, limit int64) (int64, error) {
 	dead := "SELECT k FROM " + s.name + " WHERE e <= " + now + " AND e NOT BETWEEN " + later + " AND " + later + " LIMIT ?"
 	oldest, newest := engine.Micros(-engine.Century), engine.Micros(engine.ClaimTTL)
@@ -143,6 +149,11 @@ func (s store) Age(ctx context.Context, c run.Conn, d time.Duration) error {
 }
 
 func age(ctx context.Context, c run.Conn, table, column string, d time.Duration) error {
-	_, err := exec(ctx, c, run.SQL("UPDATE "+table+" SET "+column+" = strftime('%Y-%m-%d %H:%M:%f', "+column+", (? / 1000000.0) || ' seconds')", -d.Microseconds()))
+	_, err := exec(ctx, c, run.SQL("UPDATE "+table+" SET "+column+" = "+moved(column), -d.Microseconds()))
 	return err
+}
+
+// moved is the SQL for a column's time plus an argument's microseconds.
+func moved(column string) string {
+	return "strftime('%Y-%m-%d %H:%M:%f', " + column + ", (? / 1000000.0) || ' seconds')"
 }
