@@ -40,6 +40,7 @@ func behaviours() []behaviour {
 		// First, while the table has one page: a split beside a held row locks a gap.
 		transactionBehaviours,
 		storeBehaviours, keyBehaviours, rememberBehaviours,
+		typedBehaviours, countBehaviours,
 		batchBehaviours, callbackBehaviours, neighbourBehaviours, growthBehaviours,
 		lockBehaviours, guardBehaviours, waitingBehaviours,
 		eventBehaviours, sweepBehaviours, hookBehaviours, secretBehaviours,

@@ -64,6 +64,15 @@ func update(s *inkanstore.Store) (any, error) {
 	return old, err
 }
 
+func edit(change func(*inkanstore.Edit[string])) func(*inkanstore.Store) (any, error) {
+	return func(s *inkanstore.Store) (any, error) {
+		return inkanstore.Of[string](s).Update(ctx, "k", 0, func(e *inkanstore.Edit[string]) error {
+			change(e)
+			return nil
+		})
+	}
+}
+
 func ttl(s *inkanstore.Store) (any, error) {
 	left, found, err := s.TTL(ctx, "k")
 	return []any{left, found}, err
@@ -104,6 +113,37 @@ var storeCalls = map[string]storeCall{
 	"increment to 0": {
 		func(m *kit.Mock) *kit.Call { return m.ExpectIncrement("k", 1, 0) },
 		func(s *inkanstore.Store) (any, error) { return s.Increment(ctx, "k", 1, time.Hour) }, int64(0),
+	},
+	"increment if": {
+		func(m *kit.Mock) *kit.Call {
+			return m.ExpectIncrementIf("k", -9, inkanstore.Counted{Found: true, Count: 4}).WithTTL(time.Hour)
+		},
+		func(s *inkanstore.Store) (any, error) {
+			return s.IncrementIf(ctx, "k", -9, time.Hour, inkanstore.AtLeast(0))
+		},
+		inkanstore.Counted{Found: true, Count: 4},
+	},
+	"update the TTL": {
+		func(m *kit.Mock) *kit.Call { return writes(m.ExpectUpdateSetTTL("k", "old")) },
+		edit(func(e *inkanstore.Edit[string]) { e.Value = "new"; e.SetTTL(time.Hour) }), "new",
+	},
+	"update deletes": {func(m *kit.Mock) *kit.Call { return m.ExpectUpdateDelete("k", "old") }, edit((*inkanstore.Edit[string]).Delete), "old"},
+	"update deletes none": {
+		func(m *kit.Mock) *kit.Call { return m.ExpectUpdateDelete("k", kit.Missing) }, edit((*inkanstore.Edit[string]).Delete), "",
+	},
+	"keys": {
+		func(m *kit.Mock) *kit.Call { return m.Namespace("n").ExpectKeys("b", "a") },
+		func(s *inkanstore.Store) (_ any, failed error) {
+			var keys []string
+			for key, err := range s.Namespace("n").Keys(ctx) {
+				keys, failed = append(keys, key), err
+			}
+			return keys, failed
+		}, []string{"a", "b"},
+	},
+	"all": {
+		func(m *kit.Mock) *kit.Call { return m.Namespace("n").ExpectAll(map[string]any{"a": 1, "b": 2}) },
+		func(s *inkanstore.Store) (any, error) { return inkanstore.Of[int](s).Namespace("n").All(ctx) }, map[string]int{"a": 1, "b": 2},
 	},
 	"delete": {
 		func(m *kit.Mock) *kit.Call { return m.ExpectDelete("k") },

@@ -22,7 +22,7 @@ var ErrAccountTooLong = errors.New("logins: the account name has more than 1,024
 // share one count, since MySQL's default collation finds the same user for most
 // of them. It is safe for concurrent use.
 type Attempts struct {
-	store  *inkanstore.Store
+	store  inkanstore.Typed[tally]
 	limit  int64
 	window time.Duration
 }
@@ -41,7 +41,8 @@ func NewAttempts(store *inkanstore.Store, name string, limit int64, window time.
 	if _, err := ratelimit.New(store.Namespace(namespace), name, limit, window); err != nil {
 		return nil, fmt.Errorf("logins: %w", err)
 	}
-	return &Attempts{store.WithoutTx().Namespace(namespace).Namespace("ratelimit").Namespace(name), limit, window}, nil
+	tallies := inkanstore.Of[tally](store).WithoutTx().Namespace(namespace).Namespace("ratelimit").Namespace(name)
+	return &Attempts{tallies, limit, window}, nil
 }
 
 // Allow says whether an attempt may go ahead, and counts it if so. Call it before
@@ -73,7 +74,7 @@ func (a *Attempts) Allow(ctx context.Context, account string) (ratelimit.Result,
 func (a *Attempts) Reset(ctx context.Context, account string) error {
 	keys, err := countKeys(account)
 	for i := 0; err == nil && i < len(keys); i++ {
-		err = a.update(ctx, keys[i], func(t *tally) { t.takeOff(digest(account)) })
+		err = a.update(ctx, keys[i], func(t *tally, _ time.Duration) { t.takeOff(digest(account)) })
 	}
 	return err
 }
@@ -92,39 +93,24 @@ func (a *Attempts) Unlock(ctx context.Context, account string) error {
 // count decides one attempt. A window's first, and one that finds the limit
 // reached, need no transaction.
 func (a *Attempts) count(ctx context.Context, key, spelling string) (ratelimit.Result, error) {
-	first, seen := tally{Window: a.window}, tally{}
+	first := tally{Window: a.window}
 	first.add(spelling)
-	switch added, err := a.store.AddOrGet(ctx, key, first, a.window, &seen); {
+	switch seen, added, err := a.store.AddOrGet(ctx, key, first, a.window); {
 	case err != nil:
 		return ratelimit.Result{}, err
 	case added:
 		return ratelimit.Result{Allowed: true, Remaining: a.limit - 1, ResetAfter: a.window}, nil
+	case seen.Total >= a.limit:
+		if left, open, err := a.store.TTL(ctx, key); err != nil || (open && !a.tooLong(left)) {
+			return refusal(left), err
+		}
 	}
 
-	left, open, err := a.store.TTL(ctx, key)
-	tooLong := open && (left == 0 || left > a.window+clockSlack) // the app has shortened the window
-	switch {
-	case err != nil:
-		return ratelimit.Result{}, err
-	case tooLong:
-		if _, err := a.store.Expire(ctx, key, a.window); err != nil {
-			return ratelimit.Result{}, err
-		}
-	case open && seen.Total >= a.limit:
-		return ratelimit.Result{ResetAfter: left}, nil
-	}
-	if tooLong || !open {
-		left = a.window
-	}
-
-	result := ratelimit.Result{ResetAfter: left}
-	err = a.update(ctx, key, func(t *tally) {
-		if tooLong && t.Window != a.window { // of many at once, only the first starts anew
-			*t = tally{Window: a.window}
-		}
-		if result.Allowed = t.Total < a.limit; result.Allowed {
+	var result ratelimit.Result
+	err := a.update(ctx, key, func(t *tally, left time.Duration) {
+		if result = refusal(left); t.Total < a.limit {
 			t.add(spelling)
-			result.Remaining = a.limit - t.Total
+			result = ratelimit.Result{Allowed: true, Remaining: a.limit - t.Total, ResetAfter: left}
 		}
 	})
 	if err != nil {
@@ -133,13 +119,25 @@ func (a *Attempts) count(ctx context.Context, key, spelling string) (ratelimit.R
 	return result, nil
 }
 
-func (a *Attempts) update(ctx context.Context, key string, change func(*tally)) error {
-	var t tally
-	return a.store.Update(ctx, key, &t, a.window, func(found bool) error {
-		if !found {
-			t.Window = a.window
+func refusal(left time.Duration) ratelimit.Result {
+	return ratelimit.Result{ResetAfter: left, RetryAfter: left}
+}
+
+// tooLong reports whether a tally with that TTL is from before the app shortened the window.
+func (a *Attempts) tooLong(left time.Duration) bool { return left == 0 || left > a.window+clockSlack }
+
+// update changes the tally of the window that is open, or of a new one.
+func (a *Attempts) update(ctx context.Context, key string, change func(t *tally, left time.Duration)) error {
+	_, err := a.store.Update(ctx, key, a.window, func(t *inkanstore.Edit[tally]) error {
+		left := t.TTL()
+		if !t.Found || a.tooLong(left) {
+			left = a.window
+			if t.SetTTL(left); t.Value.Window != a.window { // else only the clock has stepped back
+				t.Value = tally{Window: a.window}
+			}
 		}
-		change(&t)
+		change(&t.Value, left)
 		return nil
 	})
+	return err
 }

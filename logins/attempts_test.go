@@ -153,7 +153,7 @@ func TestWhatAnAttemptCosts(t *testing.T) {
 		}
 	}))
 	attempts := newAttempts(t, db, "password", 2)
-	for _, want := range []string{"add_or_get", "add_or_get ttl update", "add_or_get ttl"} {
+	for _, want := range []string{"add_or_get", "add_or_get update", "add_or_get ttl"} {
 		calls = nil
 		allowed(t, attempts, alice)
 		require.Equal(t, want, strings.Join(calls, " "))

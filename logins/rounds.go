@@ -19,14 +19,12 @@ func (r rounds) peek(ctx context.Context, subject string) (round int64, err erro
 	return round, err
 }
 
-// latest returns the subject's round, and in a transaction holds it. It uses
-// writes that change nothing, because only those see past a snapshot. Increment
-// alone would leave a row for every name that anybody asks a link for.
+// latest returns the subject's round, and in a transaction holds it. It is a
+// write that changes nothing, because only a write sees past a snapshot. Without
+// the condition it would leave a row for every name that anybody asks a link for.
 func (r rounds) latest(ctx context.Context, subject string) (int64, error) {
-	if found, err := r.store.Expire(ctx, digest(subject), 0); !found {
-		return 0, err
-	}
-	return r.store.Increment(ctx, digest(subject), 0, 0)
+	round, err := r.store.IncrementIf(ctx, digest(subject), 0, 0, inkanstore.Exists())
+	return round.Count, err
 }
 
 // end ends the subject's round, whichever that is.

@@ -11,7 +11,7 @@ import (
 type counter int64
 
 const (
-	usedBits = 40 // holds MaxLimit, and 99 billion more
+	usedBits = 40 // holds MaxLimit
 	marks    = 1 << 22
 	// unreadable stands for a stored value that is no counter.
 	unreadable counter = -1
@@ -42,5 +42,4 @@ func (c counter) used() int64 { return int64(c) & (1<<usedBits - 1) }
 
 func (c counter) mark() int64 { return int64(c) >> usedBits }
 
-// over returns how much more than limit has been counted.
-func (c counter) over(limit int64) counter { return counter(max(c.used()-limit, 0)) }
+func (c counter) remaining(limit int64) int64 { return max(limit-c.used(), 0) }

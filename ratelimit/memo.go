@@ -2,13 +2,16 @@ package ratelimit
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 const (
-	// floodRefusals is how many refusals in one window make a flood. Short of
-	// that the database decides every request, so a Reset shows at once.
+	// rememberedKeys bounds a Limiter's memory, at about 300 bytes a key.
+	rememberedKeys = 1 << 16
+	// floodRefusals is how many refusals in a row make a flood. Short of that the
+	// database decides every request, so a Reset shows at once.
 	floodRefusals = 16
 	// During a flood one request goes to the database each recheckAfter. The
 	// others are refused here, on an answer no older than trustFor.
@@ -16,60 +19,55 @@ const (
 	trustFor     = 2 * recheckAfter
 )
 
-// window is what the database last said of a key.
-type window struct {
-	count counter
-	// The window ends between these two, on this process's monotonic clock.
-	earliest, latest time.Time
+// memory has a memo for each of the keys that were used last.
+type memory[A any] struct{ *lru.Cache[digest, *memo[A]] }
+
+func newMemory[A any]() memory[A] {
+	cache, _ := lru.New[digest, *memo[A]](rememberedKeys) // it fails only for a size below 1
+	return memory[A]{cache}
 }
 
-// endingIn returns the window that had left to run, by a statement that was
-// sent then and has just been answered. The database's clock is cut to the
-// millisecond.
-func endingIn(left time.Duration, sent time.Time) window {
-	return window{earliest: sent.Add(left - time.Millisecond), latest: time.Now().Add(left)}
+func (all memory[A]) of(id digest) *memo[A] {
+	m, ok := all.Get(id)
+	if !ok {
+		m = new(memo[A])
+		if other, ok, _ := all.PeekOrAdd(id, m); ok {
+			return other
+		}
+	}
+	return m
 }
 
-// covers reports whether count, which was read after w, is from the same window.
-func (w window) covers(count counter) bool {
-	return time.Now().Before(w.earliest) && count.mark() == w.count.mark() && count >= w.count
-}
-
-// memo is what this process remembers of a key. It can refuse a request, but
+// memo is the database's last answer about a key. It can refuse a request, but
 // never allow one.
-type memo struct {
-	owed atomic.Int64 // refusals that were counted, and are yet to be refunded
-
-	mu         sync.Mutex // guards the rest
-	window     window
-	refusals   int // in a row, in this window
+type memo[A any] struct {
+	mu         sync.Mutex
+	answer     A
+	refusals   int // in a row
 	noted      time.Time
 	rechecking bool
 }
 
-// recall returns the window as last seen, and whether to refuse cost unasked.
-func (m *memo) recall(cost, limit int64) (w window, flood bool) {
+// recall returns the last answer, and whether to refuse a request unasked.
+// Refuses says whether that answer leaves no doubt that the database would.
+func (m *memo[A]) recall(refuses func(A) bool) (_ A, flood bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	w = m.window
-	if m.refusals < floodRefusals || cost <= max(limit-w.count.used(), 0) {
-		return w, false
-	}
 	switch age := time.Since(m.noted); {
-	case age >= trustFor || !time.Now().Before(w.earliest):
-		return w, false
+	case m.refusals < floodRefusals || age >= trustFor || !refuses(m.answer):
 	case age >= recheckAfter && !m.rechecking:
 		m.rechecking = true
-		return w, false
+	default:
+		flood = true
 	}
-	return w, true
+	return m.answer, flood
 }
 
-// note records an answer, and whether it was another refusal in a known window.
-func (m *memo) note(w window, refusedAgain bool) {
+// note records an answer, and whether it was one more refusal in a row.
+func (m *memo[A]) note(answer A, refusedAgain bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.window, m.noted, m.rechecking = w, time.Now(), false
+	m.answer, m.noted, m.rechecking = answer, time.Now(), false
 	if m.refusals = min(m.refusals+1, floodRefusals); !refusedAgain {
 		m.refusals = 0
 	}

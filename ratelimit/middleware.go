@@ -3,7 +3,6 @@ package ratelimit
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"strconv"
@@ -15,12 +14,13 @@ type middleware struct {
 	proxies  proxies
 	key      func(*http.Request) string // nil for the client's address
 	cost     func(*http.Request) int64
+	limit    func(*http.Request) int64
+	refuse   func(http.ResponseWriter, *http.Request, Result) // nil for plain text
 	failOpen bool
 	timeout  time.Duration
 	log      func(context.Context, error)
 	invalid  error  // what is wrong with the options
 	name     string // as a structured field's string
-	policy   string
 }
 
 // Middleware answers 429 to a request over the limit and 503 when the store
@@ -35,11 +35,11 @@ func (l *Limiter) Middleware(opts ...Option) func(http.Handler) http.Handler {
 	m := &middleware{
 		limiter: l,
 		cost:    func(*http.Request) int64 { return 1 },
+		limit:   func(*http.Request) int64 { return l.limit },
 		timeout: 5 * time.Second,
 		log:     func(ctx context.Context, err error) { slog.ErrorContext(ctx, "rate limit failed", "error", err) },
 		name:    strconv.Quote(l.name), // for printable ASCII the two escape alike
 	}
-	m.policy = fmt.Sprintf("%s;q=%d;w=%s", m.name, l.limit, seconds(l.window))
 	for _, opt := range opts {
 		opt(m)
 	}
@@ -51,52 +51,61 @@ func (l *Limiter) Middleware(opts ...Option) func(http.Handler) http.Handler {
 	}
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if status := m.decide(w.Header(), r); status != http.StatusOK {
-				// Earlier middleware may have let caches keep the page, and serve it to others.
-				w.Header().Set("Cache-Control", "no-store")
+			result, status := m.decide(w.Header(), r)
+			if status == http.StatusOK {
+				next.ServeHTTP(w, r)
+				return
+			}
+			// Earlier middleware may have let caches keep the page, and serve it to others.
+			w.Header().Set("Cache-Control", "no-store")
+			if status != http.StatusTooManyRequests || m.refuse == nil {
 				http.Error(w, http.StatusText(status), status)
 				return
 			}
-			next.ServeHTTP(w, r)
+			reply := &refusal{ResponseWriter: w}
+			m.refuse(reply, r, result)
+			reply.begin()
 		})
 	}
 }
 
 // decide sets the headers, and returns 200 or the status to refuse with.
-func (m *middleware) decide(header http.Header, r *http.Request) int {
-	result, err := m.allow(r)
+func (m *middleware) decide(header http.Header, r *http.Request) (Result, int) {
+	result, limit, err := m.allow(r)
 	if err != nil {
 		status := m.failure(r.Context(), err)
 		if status == http.StatusServiceUnavailable {
 			header.Set("Retry-After", "1") // or idempotency middleware in front would take it as final
 		}
-		return status
+		return result, status
 	}
-	wait := seconds(result.ResetAfter)
-	header.Add("RateLimit-Policy", m.policy)
-	header.Add("RateLimit", m.name+";r="+strconv.FormatInt(result.Remaining, 10)+";t="+wait)
+	wait, status := seconds(result.ResetAfter), http.StatusOK
 	if !result.Allowed {
+		wait, status = seconds(result.RetryAfter), http.StatusTooManyRequests
 		header.Set("Retry-After", wait)
-		return http.StatusTooManyRequests
 	}
-	return http.StatusOK
+	header.Add("RateLimit-Policy", m.name+";q="+strconv.FormatInt(limit, 10)+";w="+seconds(m.limiter.window))
+	header.Add("RateLimit", m.name+";r="+strconv.FormatInt(result.Remaining, 10)+";t="+wait)
+	return result, status
 }
 
-func (m *middleware) allow(r *http.Request) (Result, error) {
-	if m.invalid != nil {
-		return Result{}, m.invalid
+func (m *middleware) allow(r *http.Request) (result Result, limit int64, err error) {
+	var key string
+	if err = m.invalid; err == nil {
+		key, err = m.keyOf(r)
 	}
-	key, err := m.keyOf(r)
 	if err != nil {
-		return Result{}, err
+		m.limiter.totals.failed.Add(1)
+		return Result{}, 0, err
 	}
-	ctx, cost := r.Context(), m.cost(r)
+	ctx, cost, limit := r.Context(), m.cost(r), m.limit(r)
 	if m.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, m.timeout)
 		defer cancel()
 	}
-	return m.limiter.AllowN(ctx, key, cost)
+	result, err = m.limiter.WithLimit(limit).AllowN(ctx, key, cost)
+	return result, limit, err
 }
 
 func (m *middleware) keyOf(r *http.Request) (string, error) {
@@ -127,7 +136,7 @@ func (m *middleware) failure(ctx context.Context, err error) int {
 	}
 	m.log(ctx, err)
 	switch {
-	case m.invalid != nil || errors.Is(err, ErrInvalidCost):
+	case m.invalid != nil || errors.Is(err, ErrInvalidCost) || errors.Is(err, ErrInvalidLimit):
 		return http.StatusInternalServerError
 	case m.failOpen && ctx.Err() == nil:
 		return http.StatusOK

@@ -121,6 +121,8 @@ func TestAnInvalidOptionIsLoggedAtOnceAndNeverFailsOpen(t *testing.T) {
 		"WithTimeout(5ns)":         ratelimit.WithTimeout(5),
 		"WithKey":                  ratelimit.WithKey(nil),
 		"WithCost":                 ratelimit.WithCost(nil),
+		"WithLimit":                ratelimit.WithLimit(nil),
+		"WithRefusal":              ratelimit.WithRefusal(nil),
 		"WithErrorLog":             ratelimit.WithErrorLog(nil),
 	} {
 		var logged []error

@@ -30,9 +30,9 @@ func noteWindow(store *inkanstore.Store, window time.Duration) *atomic.Int64 {
 // storedKey returns where id's count is. Of limiters with one name, all but the
 // longest window count apart, or they would take its windows for an earlier
 // release's and replace them. The order in which they were made plays no part.
-func (l *Limiter) storedKey(id digest) string {
-	if int64(l.window) < l.longest.Load() {
-		return id.String() + ":" + l.window.String()
+func (f *fixed) storedKey(id digest) string {
+	if int64(f.length) < f.longest.Load() {
+		return id.String() + ":" + f.length.String()
 	}
 	return id.String()
 }

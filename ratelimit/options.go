@@ -46,6 +46,26 @@ func WithCost(cost func(*http.Request) int64) Option {
 	}
 }
 
+// WithLimit chooses the limit for each request, such as by the user's plan; see
+// [Limiter.WithLimit]. One that is out of range is a 500.
+func WithLimit(limit func(*http.Request) int64) Option {
+	return func(m *middleware) {
+		if m.limit = limit; limit == nil {
+			m.reject(errors.New("ratelimit: WithLimit's function is nil"))
+		}
+	}
+}
+
+// WithRefusal has the app write the reply to a request over the limit. The
+// limiter's headers are set by then, and the status is 429 unless reply writes another.
+func WithRefusal(reply func(http.ResponseWriter, *http.Request, Result)) Option {
+	return func(m *middleware) {
+		if m.refuse = reply; reply == nil {
+			m.reject(errors.New("ratelimit: WithRefusal's function is nil"))
+		}
+	}
+}
+
 // WithFailOpen lets a request through, uncounted, when the store fails or with
 // [ErrUnknownClient]. The error is still logged.
 func WithFailOpen() Option { return func(m *middleware) { m.failOpen = true } }

@@ -1,7 +1,7 @@
 // Package ratelimit limits how often a key may do something, exactly, across
-// any number of processes.
+// any number of processes, on the database's clock.
 //
-// A key's window opens with its first request and runs on the database's clock.
+// [New] counts in fixed windows, and [NewSliding] gives the limit back evenly.
 // Use [Limiter.Allow] for any key, and [Limiter.Middleware] for HTTP.
 package ratelimit
 
@@ -15,8 +15,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/inkanstore/inkanstore"
 )
 
@@ -25,151 +23,149 @@ const (
 	MaxLimit int64 = 1_000_000_000_000
 	// maxWindow is within the store's longest TTL.
 	maxWindow = 10 * 365 * 24 * time.Hour
-	// rememberedKeys bounds a Limiter's memory, at about 300 bytes a key.
-	rememberedKeys = 1 << 16
-	// refundAbove is how long a window must have left to be worth a refund. One
-	// that ends sooner is over before another release of the app can meet it.
-	refundAbove = 5 * time.Second
 )
 
-// ErrInvalidCost means that a cost is negative.
-var ErrInvalidCost = errors.New("ratelimit: the cost is negative")
+var (
+	// ErrInvalidCost means that a cost is negative.
+	ErrInvalidCost = errors.New("ratelimit: the cost is negative")
+	// ErrInvalidLimit means that a limit is not from 1 to [MaxLimit].
+	ErrInvalidLimit = errors.New("ratelimit: invalid limit")
+)
 
 // Limiter is one policy: so much for each key in each window. It is safe for
 // concurrent use. Make it once and keep it, because what it remembers saves
 // statements.
 type Limiter struct {
-	store   *inkanstore.Store
-	name    string
-	limit   int64
-	window  time.Duration
-	memory  *lru.Cache[digest, *memo]
-	longest *atomic.Int64 // of the windows that this process has for the name
+	name   string
+	limit  int64
+	window time.Duration
+	ledger ledger
+	totals *totals
 }
+
+// ledger is a way to keep count of what each key has spent.
+type ledger interface {
+	spend(ctx context.Context, id digest, cost, limit int64) (Result, error)
+	reset(ctx context.Context, id digest) error
+}
+
+type totals struct{ allowed, refused, failed atomic.Int64 }
 
 // Result is the answer to one request.
 type Result struct {
 	// Allowed says whether the request may go ahead.
 	Allowed bool
-	// Remaining is what is left of the limit in this window.
+	// Remaining is how much the key could spend now.
 	Remaining int64
-	// ResetAfter is the time until the window ends.
+	// ResetAfter is the time until the key has its whole limit again. With fixed
+	// windows, that is when the window ends.
 	ResetAfter time.Duration
+	// RetryAfter is how long a refused request should wait, and 0 for an allowed one.
+	RetryAfter time.Duration
 }
 
-// New returns a Limiter that allows each key limit in each window. The name
-// identifies the counts, across processes and releases of the app, so each policy
-// needs its own. It appears in headers, and must be printable ASCII. Limiters in one
-// process that have one name and different windows count apart.
+// Stats counts a Limiter's answers in this process, since it was made.
+type Stats struct {
+	// Allowed and Refused count requests, whatever their cost.
+	Allowed, Refused int64
+	// Failed counts those that got an error.
+	Failed int64
+}
+
+// New returns a Limiter that allows each key limit in each window, which opens
+// with the key's first request. The name identifies the counts, across processes
+// and releases of the app, so each policy needs its own. It appears in headers, and
+// must be printable ASCII. Limiters in one process that have one name and different
+// windows count apart.
 //
 // A changed limit applies to what has been spent so far. If the window has been
 // shortened, a key with more than the new window left starts a new one.
 //
 // Counting happens outside any transaction that store is in.
 func New(store *inkanstore.Store, name string, limit int64, window time.Duration) (*Limiter, error) {
+	return newLimiter(store, name, limit, window, newFixed)
+}
+
+// NewSliding is [New] for a limit that has no window's edge. A key may spend limit
+// at once, and gets it back evenly over the window: with 60 a minute, one each second.
+//
+// A changed limit applies to what has been spent so far. Another window starts
+// every key afresh.
+func NewSliding(store *inkanstore.Store, name string, limit int64, window time.Duration) (*Limiter, error) {
+	return newLimiter(store, name, limit, window, newSliding)
+}
+
+func newLimiter(store *inkanstore.Store, name string, limit int64, window time.Duration, newLedger func(*inkanstore.Store, time.Duration) ledger) (*Limiter, error) {
 	switch {
 	case store == nil:
 		return nil, errors.New("ratelimit: the store is nil")
 	case name == "" || strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' }):
 		return nil, fmt.Errorf("ratelimit: the name %q must be printable ASCII, and not empty", name)
-	case limit < 1 || limit > MaxLimit:
-		return nil, fmt.Errorf("ratelimit: the limit is %d, and must be from 1 to %d", limit, MaxLimit)
 	case window < time.Millisecond || window > maxWindow:
 		return nil, fmt.Errorf("ratelimit: %w: the window is %v, and must be from a millisecond to ten years", inkanstore.ErrInvalidTTL, window)
 	}
-	memory, err := lru.New[digest, *memo](rememberedKeys)
-	if err != nil {
+	if err := checkLimit(limit); err != nil {
 		return nil, err
 	}
-	store = store.WithoutTx().Namespace("ratelimit").Namespace(name)
-	return &Limiter{store, name, limit, window, memory, noteWindow(store, window)}, nil
+	counts := store.WithoutTx().Namespace("ratelimit").Namespace(name)
+	return &Limiter{name, limit, window, newLedger(counts, window), new(totals)}, nil
 }
 
-// Allow is AllowN with a cost of 1, which takes one statement.
+func checkLimit(limit int64) error {
+	if limit < 1 || limit > MaxLimit {
+		return fmt.Errorf("%w: the limit is %d, and must be from 1 to %d", ErrInvalidLimit, limit, MaxLimit)
+	}
+	return nil
+}
+
+// WithLimit returns this Limiter with another limit, such as that of a user's
+// plan. The two share their counts and their Stats, so a key keeps what it has
+// spent when its limit changes. It is cheap enough to call for each request. If
+// the limit is out of range, Allow returns [ErrInvalidLimit].
+func (l *Limiter) WithLimit(limit int64) *Limiter {
+	other := *l
+	other.limit = limit
+	return &other
+}
+
+// Allow is AllowN with a cost of 1.
 func (l *Limiter) Allow(ctx context.Context, key string) (Result, error) {
 	return l.AllowN(ctx, key, 1)
 }
 
 // AllowN spends cost from key's limit if all of it is left, and else nothing.
-// The key may be any bytes. A cost of 0 only looks, one above 1 takes a short
-// transaction, and one above the limit is always refused.
-func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (Result, error) {
-	if cost < 0 {
-		return Result{}, ErrInvalidCost
+// The key may be any bytes. A cost of 0 only looks, and one above the limit is
+// always refused.
+func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (result Result, err error) {
+	if err = checkLimit(l.limit); cost < 0 {
+		err = ErrInvalidCost
 	}
-	id := digestOf(key)
-	m := l.memoOf(id)
-	before, flood := m.recall(cost, l.limit)
-	if flood {
-		return l.result(false, before), nil
+	if err == nil {
+		result, err = l.ledger.spend(ctx, digestOf(key), cost, l.limit)
 	}
-	d, now, usable, err := l.ask(ctx, l.storedKey(id), cost, before)
-	if err == nil && !usable {
-		if err = l.restart(ctx, l.storedKey(id), d.count); err == nil {
-			d, now, _, err = l.ask(ctx, l.storedKey(id), cost, window{})
-		}
-	}
-	if err != nil {
-		return Result{}, err
-	}
-	if d.count == 0 { // nothing was spent, so no window is open
-		return Result{Allowed: d.allowed, Remaining: l.limit, ResetAfter: l.window}, nil
-	}
-	m.note(now, !d.allowed && before.covers(now.count))
-	if d.overdrawn && time.Until(now.latest) > refundAbove {
-		l.refund(ctx, l.storedKey(id), m)
-	}
-	return l.result(d.allowed, now), nil
-}
-
-// ask has the database decide, and returns the window as it is afterwards. That
-// is not usable if it was stored with a longer window, or is no count at all.
-func (l *Limiter) ask(ctx context.Context, key string, cost int64, before window) (d decision, now window, usable bool, err error) {
-	sent := time.Now()
-	d, err = l.spend(ctx, key, cost, before.count.used() >= l.limit && sent.Before(before.earliest))
-	if err != nil || d.count == unreadable {
-		return d, window{latest: sent.Add(l.window)}, false, err
-	}
-	count := d.count - d.count.over(l.limit) // refunds make the rest come and go
-	now, tooLong := before, false
 	switch {
-	case count == 0:
-	case d.allowed && count == counter(cost):
-		now = endingIn(l.window, sent)
-	case !d.allowed || !before.covers(count-counter(cost)):
-		// A refusal always asks, since the client will wait for as long as it says.
-		now, tooLong = l.readEnd(ctx, key)
+	case err != nil:
+		l.totals.failed.Add(1)
+	case result.Allowed:
+		l.totals.allowed.Add(1)
+	default:
+		l.totals.refused.Add(1)
 	}
-	now.count = count
-	return d, now, !tooLong, nil
+	return result, err
 }
 
 // Reset gives key its whole limit again, in a new window. Another process that
 // is turning away a flood from the key may go on for up to half a second.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
-	id := digestOf(key)
-	defer l.memory.Remove(id)
-	_, err := l.store.Replace(ctx, l.storedKey(id), freshCounter(), l.window)
-	return err
+	return l.ledger.reset(ctx, digestOf(key))
 }
 
-func (l *Limiter) result(allowed bool, w window) Result {
-	return Result{
-		Allowed:    allowed,
-		Remaining:  max(l.limit-w.count.used(), 0),
-		ResetAfter: max(time.Until(w.latest), 0),
-	}
-}
+// Name returns the name that the Limiter was made with.
+func (l *Limiter) Name() string { return l.name }
 
-func (l *Limiter) memoOf(id digest) *memo {
-	m, ok := l.memory.Get(id)
-	if !ok {
-		m = new(memo)
-		if other, ok, _ := l.memory.PeekOrAdd(id, m); ok {
-			return other
-		}
-	}
-	return m
+// Stats returns the counts of answers so far, for metrics. It sends no statement.
+func (l *Limiter) Stats() Stats {
+	return Stats{Allowed: l.totals.allowed.Load(), Refused: l.totals.refused.Load(), Failed: l.totals.failed.Load()}
 }
 
 // digest stands for a key, so that no key is too long to remember or invalid in

@@ -93,7 +93,11 @@ func burst(args []string) error {
 	if err != nil {
 		return err
 	}
-	limiter, err := ratelimit.New(inkanstore.From(db), "api", 100, time.Hour)
+	newLimiter := ratelimit.New
+	if args[1] == "sliding" {
+		newLimiter = ratelimit.NewSliding
+	}
+	limiter, err := newLimiter(inkanstore.From(db), "api", 100, 100*time.Hour)
 	if err != nil {
 		return err
 	}
@@ -113,10 +117,16 @@ func burst(args []string) error {
 }
 
 func TestFourProcessesLetExactlyTheLimitThrough(t *testing.T) {
+	for _, kind := range []string{"fixed", "sliding"} {
+		t.Run(kind, func(t *testing.T) { burstFromFourProcesses(t, kind) })
+	}
+}
+
+func burstFromFourProcesses(t *testing.T, kind string) {
 	testdb.Each(t, func(t *testing.T, dsn string) {
 		var children []*testproc.Child
 		for range 4 {
-			child := testproc.Start(t, "burst", dsn)
+			child := testproc.Start(t, "burst", dsn, kind)
 			require.Equal(t, "ready", child.Line())
 			children = append(children, child)
 		}

@@ -112,14 +112,14 @@ func TestAValueThatIsNoCountIsReplaced(t *testing.T) {
 	})
 }
 
-func TestOnlyAWindowsFirstRefusalIsRefunded(t *testing.T) {
+func TestARefusalIsTwoCalls(t *testing.T) {
 	each(t, func(t *testing.T, dsn string) {
 		p := start(t, dsn, 1, time.Hour)
 		start(t, dsn, 1, time.Hour).spend("k", 1)
-		for _, calls := range []int64{3, 2, 2} {
+		for range 3 {
 			p.calls.Store(0)
 			p.expect("k", 1, false, 0)
-			require.Equal(t, calls, p.calls.Load())
+			require.EqualValues(t, 2, p.calls.Load())
 		}
 	})
 }

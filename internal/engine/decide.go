@@ -42,7 +42,8 @@ const (
 	// IncrementIf is Increment if the key and the sum are within Bounds.
 	IncrementIf
 	// Meter is IncrementIf for a count that falls by Drain each Tick, down to 0, and
-	// that lasts for TTL after each addition. It has only a Ceiling.
+	// that lasts for TTL after each addition. It has only a Ceiling, and an engine
+	// is given none whose By is above that.
 	Meter
 )
 

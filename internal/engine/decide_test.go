@@ -31,6 +31,7 @@ func write(t *testing.T, rows map[string]Entry, changes []Change) {
 		if !change.KeepTTL {
 			entry.Left = change.TTL
 		}
+		entry.Left += change.Extend
 		entry.Exists = true
 		if rows[change.Key] = entry; change.Remove {
 			delete(rows, change.Key)
@@ -62,6 +63,7 @@ func TestEachKindOnEachRow(t *testing.T) {
 		{DeleteIf, "8", [4]result{{false, live}, {false, expired}, {false, claim}, {false, none}}},
 		{Fill, "7", [4]result{{false, live}, {false, expired}, {true, written}, {false, none}}},
 		{Fill, "8", [4]result{{false, live}, {false, expired}, {false, claim}, {false, none}}},
+		{IncrementIf, "", [4]result{{false, live}, {false, expired}, {false, none}, {false, none}}},
 		{Void, "", [4]result{{false, live}, {false, expired}, {false, none}, {false, none}}},
 	} {
 		for i, before := range []Entry{live, expired, claim, none} {
@@ -83,8 +85,12 @@ func TestABatchIsItsOpsOneAfterAnother(t *testing.T) {
 		var batch, want []*Op
 		for range 1 + random.IntN(20) {
 			op := Op{
-				Kind: Kind(random.IntN(int(Void) + 1)), Key: []string{"a", "b"}[random.IntN(2)],
+				Kind: Kind(random.IntN(int(Meter) + 1)), Key: []string{"a", "b"}[random.IntN(2)],
 				Value: []byte(value()), Old: []byte(value()), TTL: ttls[random.IntN(len(ttls))], By: random.Int64N(3) - 1,
+			}
+			op.Bounds = Bounds{Floor: random.Int64N(3) - 1, Ceiling: 1 + random.Int64N(3), MustExist: random.IntN(2) == 0}
+			if op.Kind == Meter {
+				op.By, op.Drain, op.Tick, op.TTL = 1, 1, time.Hour, time.Duration(1+random.IntN(3))*time.Hour
 			}
 			alone := op
 			write(t, oneByOne, Decide([]*Op{&alone}, oneByOne))

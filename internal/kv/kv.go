@@ -93,6 +93,19 @@ func (s *Store) Write(ctx context.Context, c run.Conn, op *engine.Op) (bool, err
 	return op.Done, op.Refusal
 }
 
+// Meter runs an op of that kind. One that cannot add anything needs only a read.
+func (s *Store) Meter(ctx context.Context, c run.Conn, op *engine.Op) error {
+	if op.By > 0 && op.By <= op.Ceiling {
+		_, err := s.Write(ctx, c, op)
+		return err
+	}
+	entries, err := s.Read(ctx, c, engine.Peek, op.Key)
+	if err == nil {
+		op.Rehearse(entries[0])
+	}
+	return err
+}
+
 // SetAll writes all rows, or none.
 func (s *Store) SetAll(ctx context.Context, c run.Conn, rows []engine.Change) error {
 	if len(rows) == 0 {
