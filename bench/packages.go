@@ -25,7 +25,7 @@ type request struct {
 
 type preparation func(context.Context, *inkanstore.Store, []*caller) (operation, error)
 
-var requests = []request{
+var requests = append([]request{
 	{"ratelimit, allowed", limited(ratelimit.MaxLimit, http.StatusOK)},
 	{"ratelimit, over the limit", limited(1, http.StatusTooManyRequests)},
 	{"idempotency, a new key", idempotent(rand.Text, "")},
@@ -35,7 +35,7 @@ var requests = []request{
 	{"logins, count an attempt", attempts},
 	{"logins, issue and redeem a token", tokens},
 	{"jobs, start and watch to the end", wholeJobs},
-}
+}, storeRequests...)
 
 var hello = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") })
 

@@ -79,7 +79,8 @@ func quota(cost int64, fits bool) preparation {
 }
 
 func listing(keys int, count func(context.Context, inkanstore.Typed[int]) (int, error)) preparation {
-	return func(ctx context.Context, store *inkanstore.Store, _ []*caller) (operation, error) {
+	return func(ctx context.Context, store *inkanstore.Store, callers []*caller) (operation, error) {
+		keys := min(keys, callers[0].Values) // fewer in a run that only tries the rows
 		values, numbers := map[string]int{}, inkanstore.Of[int](store.Namespace(fmt.Sprint("listing of ", keys)))
 		for i := range keys {
 			values[strconv.Itoa(i)] = i
