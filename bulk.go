@@ -3,23 +3,15 @@ package inkanstore
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"iter"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/codec"
 	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/engine"
-	"github.com/inkanstore/inkanstore/internal/keys"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
-
-// ErrHashedKeys means that a listing left out keys of which only a hash is stored.
-var ErrHashedKeys = errors.New(`inkanstore: some keys cannot be listed, because they are stored as hashes: ` +
-	`they have over 255 bytes with their prefix and namespace, or start with \x01`)
 
 // GetMany adds each key that is there, with its value, to dest, which points to
 // a map with string keys. It reads 900 keys to a statement. A nil dest discards
@@ -96,44 +88,6 @@ func (s *Store) Clear(ctx context.Context) error {
 		return true, s.view().Core.KV.Clear(ctx, c, from, to)
 	})
 	return err
-}
-
-// Keys yields the keys of a [Store.Namespace] in byte order, and none of the
-// namespaces inside it. It reads 900 to a statement and holds nothing in between,
-// so the loop may make any call. A key that is there throughout comes exactly once.
-//
-// An error ends the loop. [ErrHashedKeys] comes after all the other keys.
-func (s *Store) Keys(ctx context.Context) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
-		var unlisted error
-		for next, more := "", true; more; {
-			var page []string
-			_, err := s.do(ctx, "keys", core.StoreTable, func(c run.Conn) (bool, error) {
-				from, to, err := s.keyRange("Keys")
-				if err == nil {
-					page, err = s.view().Core.KV.List(ctx, c, max(from, next), to)
-				}
-				return true, err
-			})
-			if err != nil {
-				yield("", err)
-				return
-			}
-			for _, stored := range page {
-				if key, _ := s.view().Space.Decode(stored); strings.HasPrefix(key, keys.Reserved) {
-					unlisted = ErrHashedKeys
-				} else if !yield(key, nil) {
-					return
-				}
-			}
-			if more = len(page) == engine.MaxList; more {
-				next = page[len(page)-1] + "\x00"
-			}
-		}
-		if unlisted != nil {
-			yield("", unlisted)
-		}
-	}
 }
 
 // keyRange returns the bounds of the view's stored keys, for a call on all of them.

@@ -2,7 +2,6 @@ package inkanstore
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"gorm.io/gorm"
@@ -90,29 +89,6 @@ func (t Typed[T]) SetMany(ctx context.Context, values map[string]T, ttl time.Dur
 		untyped[key] = encodable(value)
 	}
 	return t.Store.SetMany(ctx, untyped, ttl)
-}
-
-// All returns every key of a namespace with its value. It is [Store.Keys] and then
-// GetMany, for a namespace that fits in memory. With [ErrHashedKeys] it still
-// returns the other keys.
-func (t Typed[T]) All(ctx context.Context) (map[string]T, error) {
-	var keys []string
-	var unlisted error
-	for key, err := range t.Keys(ctx) {
-		switch {
-		case errors.Is(err, ErrHashedKeys):
-			unlisted = err
-		case err != nil:
-			return nil, err
-		default:
-			keys = append(keys, key)
-		}
-	}
-	values, err := t.GetMany(ctx, keys)
-	if err != nil {
-		return nil, err
-	}
-	return values, unlisted
 }
 
 // Remember is Get that, on a miss, calls compute and stores its result for ttl.

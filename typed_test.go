@@ -229,4 +229,9 @@ func keysReportsThoseThatItCannotName(f *fixture) {
 	values, err := mixed.All(f.ctx)
 	f.ErrorIs(err, inkanstore.ErrHashedKeys)
 	f.Equal(map[string]int{"a": 1, "z": 3}, values)
+
+	f.NoError(mixed.Store.Set(f.ctx, "b", "no number", long))
+	values, err = mixed.All(f.ctx)
+	f.ErrorContains(err, "cannot decode")
+	f.Nil(values)
 }

@@ -131,23 +131,29 @@ func (m *Mock) ExpectClear() *Call {
 // ExpectKeys expects a loop over the Keys of this view's namespace, that finds those.
 func (m *Mock) ExpectKeys(keys ...string) *Call {
 	m.t.Helper()
-	if len(keys) >= engine.MaxList {
-		m.t.Fatalf("inkanstoretest: a listing takes fewer than %d keys, not %d", engine.MaxList, len(keys))
+	values := make(map[string]any, len(keys))
+	for _, key := range keys {
+		values[key] = nil
 	}
-	var rows [][]driver.Value
-	for _, key := range slices.Sorted(slices.Values(keys)) {
-		rows = append(rows, []driver.Value{m.stored(key)})
-	}
-	return m.read("list keys", m.keyRange("Keys"), rows...)
+	return m.expectListing("Keys", values)
 }
 
 // ExpectAll expects an All of this view's namespace, that finds those values.
 func (m *Mock) ExpectAll(values map[string]any) *Call {
 	m.t.Helper()
-	if list := m.ExpectKeys(slices.Collect(maps.Keys(values))...); len(values) == 0 {
-		return list
+	return m.expectListing("All", values)
+}
+
+func (m *Mock) expectListing(call string, values map[string]any) *Call {
+	m.t.Helper()
+	if len(values) >= engine.MaxList {
+		m.t.Fatalf("inkanstoretest: Expect%s takes fewer than %d keys, not %d", call, engine.MaxList, len(values))
 	}
-	return m.ExpectGetMany(values)
+	var rows [][]driver.Value
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		rows = append(rows, []driver.Value{m.stored(key), m.encode(values[key])})
+	}
+	return m.read("list keys", m.keyRange(call), rows...)
 }
 
 func (m *Mock) keyRange(call string) []any {

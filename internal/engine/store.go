@@ -25,8 +25,9 @@ type Store interface {
 	// Keys returns up to MaxList keys with from <= k < to, in order, live or not.
 	// In a transaction they are the latest, and from and to are held until it ends.
 	Keys(ctx context.Context, c run.Conn, from, to string) ([]string, error)
-	// List returns up to MaxList live keys with from <= k < to, in order. It is a plain read.
-	List(ctx context.Context, c run.Conn, from, to string) ([]string, error)
+	// List returns up to MaxList live keys with from <= k < to, in order, and their values
+	// if asked. It is a plain read.
+	List(ctx context.Context, c run.Conn, from, to string, values bool) ([]Pair, error)
 	// Sweep deletes about limit expired rows at most, and waits for none.
 	Sweep(ctx context.Context, c run.Conn, limit int64) (deleted int64, err error)
 	// Age moves every expiry back, as if d had passed.
@@ -84,6 +85,31 @@ func Left(micros sql.NullInt64) time.Duration {
 	}
 	// Clamped, because a Duration holds under three centuries.
 	return time.Duration(max(min(micros.Int64, 2*Century.Microseconds()), -2*Century.Microseconds())) * time.Microsecond
+}
+
+// Pair is a key of a listing. Value is nil if it was left out.
+type Pair struct {
+	Key   string
+	Value []byte
+}
+
+// ScanPairs runs a read of key and value.
+func ScanPairs(ctx context.Context, c run.Conn, st run.Stmt) (pairs []Pair, err error) {
+	err = c.Each(ctx, st, func(found *sql.Rows) error {
+		var pair Pair
+		err := found.Scan(&pair.Key, &pair.Value)
+		pairs = append(pairs, pair)
+		return err
+	})
+	return pairs, err
+}
+
+// OrNull is a column of a read that selects it only if it is wanted.
+func OrNull(wanted bool, column string) string {
+	if wanted {
+		return column
+	}
+	return "NULL"
 }
 
 // ReadKind is the call that a Read is for.

@@ -140,8 +140,8 @@ func (store) Keys(ctx context.Context, c run.Conn, from, to string) ([]string, e
 	return run.Column[string](ctx, c, run.SQL(SQL("keys"), from, to))
 }
 
-func (store) List(ctx context.Context, c run.Conn, from, to string) ([]string, error) {
-	return run.Column[string](ctx, c, run.SQL(SQL("list keys"), from, to))
+func (store) List(ctx context.Context, c run.Conn, from, to string, _ bool) ([]engine.Pair, error) {
+	return engine.ScanPairs(ctx, c, run.SQL(SQL("list keys"), from, to))
 }
 
 type locks struct{ upkeep }

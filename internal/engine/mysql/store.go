@@ -221,8 +221,9 @@ func (s *store) Keys(ctx context.Context, c run.Conn, from, to string) ([]string
 	return run.Column[string](ctx, c, latest(c, st))
 }
 
-func (s *store) List(ctx context.Context, c run.Conn, from, to string) ([]string, error) {
-	return run.Column[string](ctx, c, run.Kept("SELECT k FROM "+s.name+byKey+" WHERE k >= ? AND k < ? AND "+live+" ORDER BY k LIMIT ?", from, to, engine.MaxList))
+func (s *store) List(ctx context.Context, c run.Conn, from, to string, values bool) ([]engine.Pair, error) {
+	return engine.ScanPairs(ctx, c, run.Kept("SELECT k, "+engine.OrNull(values, value)+" FROM "+s.name+
+		byKey+" WHERE k >= ? AND k < ? AND "+live+" ORDER BY k LIMIT ?", from, to, engine.MaxList))
 }
 
 func (s *store) Age(ctx context.Context, c run.Conn, d time.Duration) error {

@@ -258,8 +258,9 @@ func (s *store) Keys(ctx context.Context, c run.Conn, from, to string) ([]string
 	return run.Column[string](ctx, c, run.SQL("SELECT k FROM "+s.name+" WHERE k >= $1 AND k < $2 ORDER BY k LIMIT $3", []byte(from), []byte(to), engine.MaxList))
 }
 
-func (s *store) List(ctx context.Context, c run.Conn, from, to string) ([]string, error) {
-	return run.Column[string](ctx, c, run.SQL("SELECT k FROM "+s.name+" t WHERE k >= $1 AND k < $2 AND "+live+" ORDER BY k LIMIT $3", []byte(from), []byte(to), engine.MaxList))
+func (s *store) List(ctx context.Context, c run.Conn, from, to string, values bool) ([]engine.Pair, error) {
+	return engine.ScanPairs(ctx, c, run.SQL("SELECT k, "+engine.OrNull(values, "v")+" FROM "+s.name+
+		" t WHERE k >= $1 AND k < $2 AND "+live+" ORDER BY k LIMIT $3", []byte(from), []byte(to), engine.MaxList))
 }
 
 func (s *store) Age(ctx context.Context, c run.Conn, d time.Duration) error {

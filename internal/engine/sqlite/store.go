@@ -134,8 +134,9 @@ func (s store) Keys(ctx context.Context, c run.Conn, from, to string) (keys []st
 	return keys, err
 }
 
-func (s store) List(ctx context.Context, c run.Conn, from, to string) ([]string, error) {
-	return run.Column[string](ctx, c, run.SQL("SELECT k FROM "+s.name+" WHERE k >= ? AND k < ? AND (e IS NULL OR e > "+now+") ORDER BY k LIMIT ?", from, to, engine.MaxList))
+func (s store) List(ctx context.Context, c run.Conn, from, to string, values bool) ([]engine.Pair, error) {
+	return engine.ScanPairs(ctx, c, run.SQL("SELECT k, "+engine.OrNull(values, "CAST(v AS BLOB)")+" FROM "+s.name+
+		" WHERE k >= ? AND k < ? AND (e IS NULL OR e > "+now+") ORDER BY k LIMIT ?", from, to, engine.MaxList))
 }
 
 func (s store) Sweep(ctx context.Context, c run.Conn, limit int64) (int64, error) {
