@@ -213,7 +213,8 @@ func keysGoesOnWhileTheLoopDeletes(f *fixture) {
 		got = append(got, key)
 	}
 	f.Equal(want, got)
-	for key := range many.Keys(f.ctx) {
+	for key, err := range many.Keys(f.ctx) {
+		f.NoError(err)
 		f.Equal(want[0], key)
 		break
 	}
