@@ -111,7 +111,7 @@ func conditionalCountsAreOneStatement(f *fixture) {
 		f.NoError(errOf(f.store.IncrementIf(f.ctx, "a", 0, 0, inkanstore.Exists())))
 		f.NoError(errOf(f.store.IncrementIf(f.ctx, "none", 1, 0, inkanstore.Exists())))
 		f.NoError(errOf(f.meter(f.store, "b", 50)))
-		if f.Len(f.spy.all(), 4); f.onMySQL() {
+		if f.Len(f.spy.all(), 4); f.onServer() {
 			f.Len(f.tap.all(), 4)
 		}
 	}

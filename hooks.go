@@ -24,7 +24,7 @@ type Observer func(context.Context, Observation)
 // Observation describes an operation. It never holds a key, name or value.
 type Observation struct {
 	// Operation is the method's name in snake case, such as "get" or "wait_lock".
-	// In the background it is "sweep", "poll", "renew", "wait", "claim" or "unlock".
+	// A sliding rate limit's request is "meter". In the background it is "sweep", "poll", "renew", "wait", "claim" or "unlock".
 	Operation string
 	// Namespace is the view's namespaces joined by "/", or "".
 	Namespace string

@@ -29,14 +29,17 @@ type old struct {
 	given map[string]string
 }
 
-// each runs a test on MySQL and on SQLite.
+// each runs a test on the engines that the release had.
 func each(t *testing.T, test func(o old)) {
 	t.Parallel()
-	testdb.Each(t, func(t *testing.T, dsn string) {
-		given := load(t, dsn)
-		db, _ := testdb.Open(t, dsn)
-		test(old{require.New(t), t.Context(), db, inkanstore.From(db), given})
-	})
+	for name, database := range map[string]func(testing.TB) string{"mysql": testdb.MySQL, "sqlite": testdb.SQLite} {
+		t.Run(name, func(t *testing.T) {
+			dsn := database(t)
+			given := load(t, dsn)
+			db, _ := testdb.Open(t, dsn)
+			test(old{require.New(t), t.Context(), db, inkanstore.From(db), given})
+		})
+	}
 }
 
 // load makes the tables as they were. Each time moves on by the age of the

@@ -39,7 +39,7 @@ func New(g *group.Group, table engine.Store) *Store {
 				if len(reads) == 1 {
 					return table.Get(ctx, c, reads, math.MaxInt32)
 				}
-				return table.Get(ctx, c, reads, limit)
+				return table.Get(ctx, c, reads, max(limit, batchKeys*sched.MaxItem/len(reads))) // fewer may be larger
 			},
 		})
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"slices"
-	"strconv"
 
 	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/run"
@@ -22,11 +21,12 @@ func batchSQL(t, skip string) string {
 	return `WITH met AS MATERIALIZED (
 		SELECT p.*, t.k IS NOT NULL AS found, t.v AS old_v, t.e AS old_e, t.k IS NOT NULL AND ` + live + ` AS live,
 			t.k IS NULL AND (SELECT true FROM ` + t + ` WHERE k = p.k) IS NOT NULL AS held,
-			CASE WHEN p.step IS NOT NULL THEN ` + smallCount + ` END AS countable
+			CASE WHEN p.step IS NULL THEN false WHEN ` + smallCount + ` THEN t.v::bigint BETWEEN p.lowest AND p.highest END AS countable
 		FROM unnest(` + param(1, "bytea") + `, ` + param(2, "text") + `, ` + param(3, "bigint") + `, ` +
-		param(4, "bool") + `, ` + param(5, "bool") + `, ` + param(6, "bigint") + `) p (k, v, ttl, if_dead, if_live, step)
+		param(4, "bool") + `, ` + param(5, "bool") + `, ` + param(6, "bigint") + `, ` + param(7, "bigint") + `, ` + param(8, "bigint") + `)
+			p (k, v, ttl, if_dead, if_live, step, lowest, highest)
 		LEFT JOIN LATERAL (SELECT k, v, e FROM ` + t + ` WHERE k = p.k FOR NO KEY UPDATE` + skip + `) t ON true
-		WHERE ` + limitWait("$8") + `
+		WHERE ` + limitWait("$10") + `
 	), written AS (
 		INSERT INTO ` + t + ` AS t (k, v, e)
 		SELECT k,
@@ -37,52 +37,7 @@ func batchSQL(t, skip string) string {
 		RETURNING k
 	)
 	SELECT found, held, k IN (SELECT k FROM written),
-		CASE WHEN octet_length(old_v) <= $7 THEN old_v END, ` + between(now, "old_e") + ` FROM met`
-}
-
-// plan is what some ops on one key come to, whatever its row holds.
-type plan struct {
-	engine.Change
-	ifDead, ifLive bool
-	// step, if it is valid, is added to a live count.
-	step sql.NullInt64
-}
-
-// planOf tries one key's ops on a missing row and on a live one. Not all have a
-// plan: what they write may depend on more than that, or differ between the two.
-func planOf(ops []*engine.Op) (p plan, ok bool) {
-	overwrites := false
-	for _, op := range ops {
-		switch op.Kind {
-		case engine.Set, engine.Replace, engine.Delete:
-			overwrites = true
-		case engine.Add, engine.Expire:
-		default:
-			if op.Kind != engine.Increment || !small(op.By) {
-				return p, false
-			}
-		}
-	}
-	key := ops[0].Key
-	dead, live := engine.Decide(ops, nil), engine.Decide(ops, map[string]engine.Entry{key: {Exists: true, Value: []byte("0")}})
-	if p.ifDead = len(dead) > 0; p.ifDead {
-		p.Change = dead[0]
-	}
-	if len(live) == 0 {
-		return p, true
-	}
-	change := live[0]
-	if change.Remove {
-		change = engine.Tombstone(key)
-	}
-	if change.Value != nil && !overwrites { // it is the sum of the steps
-		step, err := strconv.ParseInt(string(change.Value), 10, 64)
-		p.step = sql.NullInt64{Int64: step, Valid: true}
-		return p, err == nil && change.KeepTTL
-	}
-	same := p.TTL == change.TTL && change.Value != nil && slices.Equal(p.Value, change.Value)
-	p.Change, p.ifLive = change, true
-	return p, !change.KeepTTL && (same || !p.ifDead)
+		CASE WHEN octet_length(old_v) <= $9 THEN old_v END, ` + between(now, "old_e") + ` FROM met`
 }
 
 func (s *store) applyAll(ctx context.Context, c run.Conn, ops []*engine.Op) error {
@@ -106,23 +61,14 @@ func (s *store) applyAll(ctx context.Context, c run.Conn, ops []*engine.Op) erro
 
 // followPlans applies the ops of each key, and returns those that it could not.
 func (s *store) followPlans(ctx context.Context, c run.Conn, groups [][]*engine.Op, wait any) (rest [][]*engine.Op, _ error) {
-	var keys, values, ttls, ifDead, ifLive, steps array
+	var all plans
 	limit := 0
 	for _, ops := range groups {
 		p, ok := planOf(ops)
-		if !ok || c.InTx() || s.stuck.blocks(c, ops[0].Key) {
+		if !ok || c.InTx() || s.stuck.blocks(c, p.Key) {
 			return groups, nil
 		}
-		keys.addBytes(ops[0].Key)
-		values.addText(p.Value)
-		ttls.addMicros(engine.Micros(p.TTL))
-		ifDead.addBool(p.ifDead)
-		ifLive.addBool(p.ifLive)
-		if p.step.Valid {
-			steps.addInt(p.step.Int64)
-		} else {
-			steps.addNull()
-		}
+		all.add(p)
 		for _, op := range ops {
 			limit = max(limit, op.Reads())
 		}
@@ -132,7 +78,7 @@ func (s *store) followPlans(ctx context.Context, c run.Conn, groups [][]*engine.
 		held, written bool
 	}
 	rows := make([]met, 0, len(groups))
-	st := run.Stmt{SQL: s.batch[skipping(c)], Writes: true, Quiet: true, Args: []any{keys.arg(), values.arg(), ttls.arg(), ifDead.arg(), ifLive.arg(), steps.arg(), limit, wait}}
+	st := run.Stmt{SQL: s.batch[skipping(c)], Writes: true, Quiet: true, Args: all.args(limit, wait)}
 	if err := alone(ctx, c, func(ctx context.Context, c run.Conn) error {
 		rows = rows[:0]
 		var m met

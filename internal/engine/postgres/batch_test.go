@@ -24,10 +24,14 @@ func randomValue(random *rand.Rand) []byte {
 
 func randomOp(random *rand.Rand, key string, lastKind engine.Kind) engine.Op {
 	op := engine.Op{Kind: engine.Kind(random.IntN(int(lastKind) + 1)), Key: key, TTL: oneOf(random, 0, time.Hour, 2*time.Hour)}
+	if random.IntN(4) == 0 {
+		op.Kind = engine.IncrementIf
+		op.Bounds = engine.Bounds{Floor: oneOf[int64](random, math.MinInt64, 0, 7), Ceiling: oneOf[int64](random, 8, 9, 13, math.MaxInt64), MustExist: random.IntN(3) == 0}
+	}
 	switch op.Kind {
 	case engine.Set, engine.Add, engine.Replace:
 		op.Value = randomValue(random)
-	case engine.Increment:
+	case engine.Increment, engine.IncrementIf:
 		op.By = oneOf[int64](random, 0, 1, 1, -1, -7, 5, 1e15, math.MaxInt64)
 	case engine.DeleteIf:
 		op.Old = randomValue(random)
@@ -65,7 +69,7 @@ func TestStatementsAgreeWithDecide(t *testing.T) {
 	ctx, plugin, random := t.Context(), core.Of(db), rand.New(rand.NewPCG(1, 2))
 	store, pool := plugin.Engine.Store("inkan_store"), plugin.Tables[core.StoreTable].Background()
 
-	for round := range 500 {
+	for round := range 800 {
 		read := &engine.Read{Kind: engine.GetMany}
 		rows := map[string]engine.Entry{}
 		var stored []engine.Change
