@@ -51,7 +51,7 @@ func execOn(t testing.TB, driverName, dsn, query string) {
 	t.Helper()
 	admin, err := sql.Open(driverName, dsn)
 	require.NoError(t, err)
-	_, err = admin.Exec(query) //nolint:noctx // It also runs after the test's context has ended.
+	_, err = admin.Exec(query) //nolint:noctx,gosec // It also runs after the test's context has ended.
 	require.NoError(t, admin.Close())
 	require.NoError(t, err)
 }
