@@ -81,7 +81,7 @@ func aStampedeComputesOnceAndLeavesTogether(f *fixture) {
 		})
 	})
 	await(f, g.reached)
-	f.until("all have missed", func() bool { return f.spy.count("^SELECT") > callers })
+	f.until("all have missed", func() bool { return f.spy.count("^SELECT") >= callers })
 	f.spy.reset()
 	g.open()
 	f.NoError(await(f, stampede))

@@ -19,19 +19,22 @@ func RememberPartial() LockOption { return func(o *lockOptions) { o.partial = tr
 
 // Remember is Get that, on a miss, calls compute and stores its result for ttl.
 // Of all processes that miss at once, one computes while the others wait. If
-// compute fails, its caller gets the error and the next in line computes. The
-// options are those of the lock that is held meanwhile.
+// compute fails, its caller gets the error and the next in line computes.
+// [LockTimeout] bounds the wait, [LockMaxHold] the computation, and [LockTTL], 10 s
+// by default, how long a process that died holds up the others. Under dbresolver,
+// queries that have compute's context read the primary.
 //
 // The result is stored only if nobody has written, deleted or cleared the key
 // since the miss; otherwise it is just returned. A stored value that dest cannot
 // hold, or that lacks one of its fields, is a miss. Nothing of what dest held before is kept. A type that JSON would
 // not keep whole is refused, unless [RememberPartial] is given.
 func (s *Store) Remember(ctx context.Context, key string, dest any, ttl time.Duration, compute func(context.Context) (any, error), opts ...LockOption) error {
+	opts = append([]LockOption{LockTTL(10 * time.Second)}, opts...)
 	_, err := s.once(ctx, "remember", key, ttl, opts, func(c run.Conn, o lockOptions, call once.Call) (result once.Result, err error) {
 		whole := func(value any) error {
 			if err := codec.Lossy(value); err != nil && !o.partial {
-				return fmt.Errorf("%w; Remember stores JSON, so cache a type that it keeps whole, "+
-					"or pass RememberPartial if the loss is meant (a cache package that keeps every field is planned)", err)
+				return fmt.Errorf("%w; Remember stores JSON, so use package cache, which keeps every field, "+
+					"or pass RememberPartial if the loss is meant", err)
 			}
 			return nil
 		}
@@ -98,7 +101,7 @@ func (s *Store) once(
 		return false, err
 	}
 	if c.InTx() {
-		return false, fmt.Errorf("%w: it takes a lock, which would be released before the commit", ErrInTransaction)
+		return false, fmt.Errorf("%w: others would get its result before the commit", ErrInTransaction)
 	}
 	_, invalid := s.view().Space.Encode("key", key)
 	o, err := s.lockOptions(opts, true)

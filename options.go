@@ -103,8 +103,8 @@ func checkConfig(c config) (keys.Space, error) {
 		}
 	}
 	need(c.Sweep == 0 || c.Sweep >= time.Millisecond, "WithSweepInterval(%v): must be 0, or at least 1ms", c.Sweep)
-	need(c.Poll >= time.Millisecond && c.Poll <= maxTTL, "WithPollInterval(%v): must be from 1ms to ten years", c.Poll)
-	need(c.Retention >= 100*time.Millisecond && c.Retention <= maxTTL, "WithRetention(%v): must be from 100ms to ten years", c.Retention)
+	need(c.Poll >= time.Millisecond && c.Poll <= core.MaxTTL, "WithPollInterval(%v): must be from 1ms to ten years", c.Poll)
+	need(c.Retention >= 100*time.Millisecond && c.Retention <= core.MaxTTL, "WithRetention(%v): must be from 100ms to ten years", c.Retention)
 	need(c.MaxValue > 0 && c.MaxValue <= MaxValueSize, "WithMaxValueSize(%d): must be from 1 to %d", c.MaxValue, MaxValueSize)
 	return space, errors.Join(problems...)
 }

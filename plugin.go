@@ -1,6 +1,7 @@
 package inkanstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/once"
 )
 
 const pluginName = "inkanstore"
@@ -48,7 +50,7 @@ func (p *Plugin) Initialize(db *gorm.DB) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(p.registerHooks(db, c.Engine), db.Use(c)); err != nil {
+	if err := errors.Join(p.registerHooks(db, c.Engine), once.ReadPrimary(db), db.Use(c)); err != nil {
 		c.Close()
 		return err
 	}
@@ -81,7 +83,7 @@ func (p *Plugin) Close() error {
 // the context's error if a lease was still held.
 func (p *Plugin) Shutdown(ctx context.Context) (err error) {
 	if c := p.core.Load(); c != nil {
-		err = c.Locks.Drain(ctx)
+		err = cmp.Or(c.Locks.Drain(ctx), c.Once.Drain(ctx))
 	}
 	return errors.Join(err, p.Close())
 }

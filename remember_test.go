@@ -17,6 +17,7 @@ import (
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
@@ -29,9 +30,13 @@ var rememberBehaviours = []behaviour{
 	perEngine(aComputationSpansASweep),
 	everywhere(aKeyBeingComputedIsMissing),
 	perEngine(inkanSeesAKeyBeingComputedAsMissing, mysqlServer),
-	perEngine(rememberHealsAnUnfitValue),
+	everywhere(rememberHealsAnUnfitValue),
 	perEngine(rememberLosesAFieldOnlyIfToldTo),
 	perEngine(observerSeesRememberAsOneCall),
+	perEngine(aMissIsFourStatementsAtMost, rowLocks),
+	perEngine(rememberSharesAKeyWithALockingRelease),
+	perEngine(rememberKeepsToItsOptions),
+	everywhere(rememberRefusesToWaitForItself),
 	perEngine(runOnceCountsFromTheStart),
 	perEngine(runOncesWaitersNeverRepeatIt),
 }
@@ -275,6 +280,63 @@ func observerSeesRememberAsOneCall(f *fixture) {
 	f.Equal([]string{
 		"remember in cache: error", "remember in cache: miss", "remember in cache: ok", "run_once in cache: ok", "run_once in cache: miss",
 	}, seen.all())
+}
+
+func aMissIsFourStatementsAtMost(f *fixture) {
+	store := f.store.Namespace("cache")
+	f.NoError(store.Set(f.ctx, "key", "unfit", 0))
+	for range 2 {
+		f.spy.reset()
+		f.NoError(f.computing(store, func() error { return nil }))
+		f.LessOrEqual(len(f.spy.all()), 4)
+		f.cached("cache", computed)
+		f.NoError(store.Delete(f.ctx, "key"))
+	}
+}
+
+// A release that guarded its computation with a lock claimed the key with an Add,
+// whoever else had a claim, and never renewed that.
+func rememberSharesAKeyWithALockingRelease(f *fixture) {
+	plugin, claim := core.Of(f.db), []byte(`"claim ABCDEFGHIJKLMNOPQRSTUVWXYZ"`)
+	write := func(op engine.Op) (bool, error) {
+		op.Key = f.prefix + "key"
+		return plugin.KV.Write(f.ctx, plugin.Tables[core.StoreTable].Background(), &op)
+	}
+	claims := func() error { return expect(true)(write(engine.Op{Kind: engine.Add, Value: claim, TTL: engine.ClaimTTL})) }
+	stores := func() (bool, error) { return write(engine.Op{Kind: engine.Fill, Old: claim, Value: []byte("1")}) }
+
+	f.NoError(f.computing(f.store, func() error { return errors.Join(f.peer.Delete(f.ctx, "key"), claims()) }))
+	f.misses("key")
+	f.ErrorIs(f.store.Remember(f.ctx, "key", nil, long, gives(2), inkanstore.LockTimeout(brief)), inkanstore.ErrTimeout)
+	f.yes(stores())
+	f.holds("key", 1)
+
+	f.NoError(errors.Join(f.store.Delete(f.ctx, "key"), claims(), plugin.Advance(f.ctx, 10*time.Second)))
+	f.NoError(f.computing(f.store, func() error { return expect(false)(stores()) }))
+	f.holds("key", computed)
+}
+
+func rememberKeepsToItsOptions(f *fixture) {
+	f.ErrorIs(f.store.Remember(f.ctx, "held too long", nil, long, func(ctx context.Context) (any, error) {
+		<-ctx.Done()
+		return 1, nil
+	}, inkanstore.LockMaxHold(brief)), inkanstore.ErrLockLost)
+	f.misses("held too long")
+
+	f.NoError(f.computing(f.store, func() error {
+		for _, waiter := range []*inkanstore.Store{f.store, f.peer} {
+			f.ErrorIs(waiter.Remember(f.ctx, "key", nil, long, gives(2), inkanstore.LockTimeout(brief)), inkanstore.ErrTimeout)
+		}
+		return nil
+	}))
+	f.holds("key", computed)
+}
+
+func rememberRefusesToWaitForItself(f *fixture) {
+	f.ErrorContains(f.store.Remember(f.ctx, "key", nil, long, func(ctx context.Context) (any, error) {
+		return 1, f.store.Remember(ctx, "key", nil, long, gives(2))
+	}), "asked for that same key")
+	f.misses("key")
 }
 
 func succeed(context.Context) error { return nil }

@@ -13,12 +13,6 @@ import (
 	"github.com/inkanstore/inkanstore/internal/run"
 )
 
-const (
-	maxTTL = 3653 * 24 * time.Hour // ten years, with their leap days
-	// packetOverhead is room in a statement for all but its value.
-	packetOverhead = 1 << 10
-)
-
 // Store is a view of the plugin's keys, channels and locks: a prefix, a
 // namespace, and perhaps a transaction. It is cheap to make, and safe for
 // concurrent use, though a transaction takes one call at a time.
@@ -111,7 +105,7 @@ func (s *Store) onKey(ctx context.Context, name, key string, ttl time.Duration, 
 }
 
 func (s *Store) encode(c run.Conn, value any) ([]byte, error) {
-	limit := min(s.view().Core.Config.MaxValue, c.MaxPacket-packetOverhead)
+	limit := s.view().MaxValue(c)
 	raw, err := codec.Encode(value, limit)
 	if err == nil && c.ASCII {
 		return codec.ToASCII(raw, limit)
@@ -127,14 +121,4 @@ func needs(call string, missing bool) error {
 	return nil
 }
 
-func checkTTL(ttl time.Duration) error {
-	switch {
-	case ttl < 0:
-		return fmt.Errorf("%w: %v is negative", ErrInvalidTTL, ttl)
-	case ttl > 0 && ttl < time.Millisecond:
-		return fmt.Errorf("%w: %v is under a millisecond; a TTL is a time.Duration, such as time.Hour", ErrInvalidTTL, ttl)
-	case ttl > maxTTL:
-		return fmt.Errorf("%w: %v is over ten years", ErrInvalidTTL, ttl)
-	}
-	return nil
-}
+var checkTTL = core.CheckTTL

@@ -35,7 +35,7 @@ func (m *Mock) ExpectLockedTransaction(name string, fn Body) *Call {
 // that finds its key, or fails to read it, is [Mock.ExpectGet].
 func (m *Mock) ExpectRemember(key string, compute Body) *Call {
 	m.t.Helper()
-	return m.once("remember", key, compute, func() *Call { return m.ExpectGet(key, Missing) }, func() *Call { return m.ExpectSet(key) })
+	return m.after(m.ExpectGet(key, Missing), compute, func() *Call { return m.ExpectSet(key) })
 }
 
 // ExpectRunOnce expects a RunOnce that runs fn, and records that unless fn
@@ -43,7 +43,13 @@ func (m *Mock) ExpectRemember(key string, compute Body) *Call {
 func (m *Mock) ExpectRunOnce(key string, fn Body) *Call {
 	m.t.Helper()
 	done, last := once.Records(m.space, key)
-	return m.once("run_once", key, fn, func() *Call { return m.expectRecords(key, Missing) }, func() *Call {
+	locks, name := m.in(m.space.Private("run_once")), "."+key
+	// The plugin looks for a result before it waits, before it tries the lock, and when it has it.
+	m.expectRecords(key, Missing)
+	m.expectRecords(key, Missing)
+	locks.ExpectLock(name, Acquired)
+	defer locks.ExpectUnlock(name, Held)
+	return m.after(m.expectRecords(key, Missing), fn, func() *Call {
 		if last < done {
 			return m.write("set", 1, last, anything, anything, done, anyValue, anyPeriod)
 		}
@@ -64,22 +70,14 @@ func (m *Mock) expectRecords(key string, found any) *Call {
 	return m.expectEntries("get many", map[string]any{done: found, last: Missing})
 }
 
-// once follows the plugin, which looks for a result before it waits, before it
-// tries the lock, and when it has it.
-func (m *Mock) once(operation, key string, fn Body, miss, store func() *Call) *Call {
+// after expects fn to follow a miss, and then store, unless fn fails.
+func (m *Mock) after(miss *Call, fn Body, store func() *Call) *Call {
 	m.t.Helper()
-	locks, name := m.in(m.space.Private(operation)), "."+key
-	miss()
-	miss()
-	locks.ExpectLock(name, Acquired)
-	last := miss()
 	if fn.succeeds() {
-		last = store()
-	} else {
-		last.fail = m.refuseError("the function's error is the call's")
+		return store()
 	}
-	locks.ExpectUnlock(name, Held)
-	return last
+	miss.fail = m.refuseError("the function's error is the call's")
+	return miss
 }
 
 // refuseError is for a Call whose failure would leave later expectations unmet.

@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -76,8 +77,13 @@ type Core struct {
 	Feed   *events.Feed
 	Locks  *locks.Manager
 	Once   *once.Manager
+	// Local has a [Forgetter] for each cache that keeps values in this process.
+	Local  sync.Map
 	closed atomic.Bool
 }
+
+// Forgetter keeps copies of stored values.
+type Forgetter interface{ Forget() }
 
 // Open creates the tables that are missing and checks them all, unless db is a
 // dry run.
@@ -104,7 +110,7 @@ func Open(db *gorm.DB, config Config, space keys.Space, tables [TableCount]*sche
 	c.KV = kv.New(c.Group, c.Engine.Store(tables[StoreTable].Name))
 	c.Feed = events.New(c.Group, c.Engine.Events(tables[EventsTable].Name), c.Tables[EventsTable], config.Poll, config.Retention)
 	c.Locks = locks.New(c.Group, c.Engine.Locks(tables[LocksTable].Name), c.Tables[LocksTable], config.Poll)
-	c.Once = &once.Manager{KV: c.KV, Locks: c.Locks, Closed: c.Group.Context().Done()}
+	c.Once = &once.Manager{KV: c.KV, Table: c.Tables[StoreTable], Locks: c.Locks, Group: c.Group, Poll: config.Poll}
 	for i := 0; i < len(c.Tables) && !db.DryRun; i++ {
 		if _, err := c.Tables[i].Primary(db.Statement.Context, nil); err != nil {
 			c.Close()
@@ -119,7 +125,6 @@ func (c *Core) Close() {
 	c.closed.Store(true)
 	c.Locks.Close()
 	c.Group.Close()
-	c.Locks.Close() // again, for a lease that Remember has acquired meanwhile
 	c.Router.Close()
 }
 
@@ -141,5 +146,9 @@ func Of(db *gorm.DB) (c *Core) {
 // would in real time.
 func (c *Core) Advance(ctx context.Context, d time.Duration) error {
 	c.Locks.Each(func(l *locks.Lease) { l.Age(d) })
+	defer c.Local.Range(func(_, copies any) bool {
+		copies.(Forgetter).Forget() //nolint:forcetypeassert // Nothing else is stored.
+		return true
+	})
 	return errors.Join(c.KV.Age(ctx, c.Tables[StoreTable].Background(), d), c.Locks.Age(ctx, c.Tables[LocksTable].Background(), d))
 }

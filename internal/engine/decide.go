@@ -17,8 +17,8 @@ const maxCount = 1 << 10
 // Kind is what an Op does.
 type Kind int
 
-// The kinds of Op. Each one voids a claim on its key, but for a DeleteIf or a
-// Fill that does not match.
+// The kinds of Op. Each one voids a claim on its key, but for a DeleteIf, a
+// Fill or a Stake that does not match.
 const (
 	// Set writes Value and TTL.
 	Set Kind = iota
@@ -38,6 +38,8 @@ const (
 	Fill
 	// Void does nothing else. Like every Op, it waits for a transaction that holds the key.
 	Void
+	// Stake is Set, of a claim, unless the key has a claim or a live value other than Old.
+	Stake
 )
 
 // Op is a write to one key.
@@ -104,6 +106,11 @@ func (d *draft) apply(op *Op) {
 	case op.Kind == Set, op.Kind == Add && !live, op.Kind == Replace && live, op.Kind == Fill && d.Claimed() && matches:
 		d.setValue(op.Value)
 		d.setTTL(op.TTL)
+	case op.Kind == Stake:
+		if op.Done = !d.Claimed() && (!live || matches); op.Done {
+			d.setValue(op.Value)
+			d.setTTL(op.TTL)
+		}
 	case op.Kind == Expire && live:
 		d.setTTL(op.TTL)
 	case op.Kind == Increment:

@@ -5,6 +5,7 @@ package events
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/engine"
@@ -25,6 +26,7 @@ type Feed struct {
 	wake      chan struct{}
 	poller    poller // used by one goroutine at a time
 	sweeper   sweeper
+	polled    atomic.Pointer[time.Time] // when the last poll that reached the end began
 
 	mu       sync.Mutex // guards all below
 	channels map[string]map[*Subscription]struct{}

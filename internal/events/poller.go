@@ -96,6 +96,7 @@ func (p *poller) catchUp(ctx context.Context) error {
 		}
 		if !full {
 			p.complete = began
+			p.polled.Store(&began)
 			return nil
 		}
 	}

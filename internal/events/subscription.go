@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/inkanstore/inkanstore/internal/fault"
 	"github.com/inkanstore/inkanstore/internal/group"
@@ -31,6 +33,7 @@ type Subscription struct {
 	joined  chan struct{}
 	more    chan struct{}
 	done    chan struct{}
+	unsent  atomic.Int64 // messages in the backlog, or being sent
 
 	mu      sync.Mutex // guards the next two
 	backlog [][]byte
@@ -45,6 +48,7 @@ func (s *Subscription) push(body []byte) {
 		s.cancel(errTooSlow)
 	}
 	if s.ctx.Err() == nil {
+		s.unsent.Add(1)
 		s.backlog, s.bytes = append(s.backlog, body), s.bytes+len(body)
 		group.Nudge(s.more)
 	}
@@ -69,6 +73,7 @@ func (s *Subscription) pump(send func([]byte, <-chan struct{}), closed func()) {
 	for s.ctx.Err() == nil {
 		if body, ok := s.pop(); ok {
 			send(body, stop)
+			s.unsent.Add(-1)
 			continue
 		}
 		select {
@@ -80,6 +85,13 @@ func (s *Subscription) pump(send func([]byte, <-chan struct{}), closed func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.backlog = nil
+}
+
+// Through returns when the last good poll was sent. Send has returned for every
+// message that had committed by then. It is false if that cannot be said just now.
+func (s *Subscription) Through() (_ time.Time, ok bool) {
+	polled := s.feed.polled.Load() // first, so that the checks cover that poll's messages
+	return *polled, s.unsent.Load() == 0 && s.ctx.Err() == nil
 }
 
 // Err returns why the subscription ended, or nil if it has not or Close ended it.

@@ -16,7 +16,6 @@ type Request struct {
 	TTL         time.Duration
 	MaxHold     time.Duration // 0 for no limit
 	Renew       bool
-	UntilClose  bool // it is granted during Drain too
 	Description string
 	Metadata    []byte
 	// Needless, if set, is asked before each attempt of Wait. When it says that
@@ -36,7 +35,7 @@ func (m *Manager) Try(ctx context.Context, c run.Conn, req Request) (*Lease, err
 }
 
 func (m *Manager) acquire(ctx context.Context, c run.Conn, req Request, claimant int64, waits bool) (*Lease, error) {
-	if m.accepting(req).Err() != nil {
+	if m.open.Err() != nil {
 		return nil, fault.ErrClosed
 	}
 	bid := &engine.LockOp{
@@ -58,7 +57,7 @@ func (m *Manager) acquire(ctx context.Context, c run.Conn, req Request, claimant
 		return nil, fault.ErrLockTaken
 	}
 	lease := m.newLease(ctx, c, req, bid, sent)
-	if m.accepting(req).Err() != nil {
+	if m.open.Err() != nil {
 		_ = lease.Unlock(ctx) // it expires if this fails
 		return nil, fault.ErrClosed
 	}

@@ -71,14 +71,6 @@ func (m *Manager) apply(ctx context.Context, c run.Conn, op *engine.LockOp) (boo
 	return err == nil && op.Done, err
 }
 
-// accepting ends when a request is refused.
-func (m *Manager) accepting(req Request) context.Context {
-	if req.UntilClose {
-		return m.group.Context()
-	}
-	return m.open
-}
-
 // nonce is a random number above 0.
 func nonce() int64 {
 	var b [8]byte

@@ -43,7 +43,7 @@ func (ln *line) head() *waiter { return ln.waiters.Front().Value.(*waiter) } //n
 // Wait acquires a lock in its turn. A timeout of 0 is none.
 func (m *Manager) Wait(ctx context.Context, c run.Conn, req Request, timeout time.Duration) (lease *Lease, err error) {
 	waiting := ctx
-	attempts, stop := group.Trailing(ctx, m.accepting(req), minAttempt)
+	attempts, stop := group.Trailing(ctx, m.open, minAttempt)
 	defer stop()
 	if timeout > 0 {
 		var cancel, cancelAttempts context.CancelFunc
@@ -73,7 +73,7 @@ func (m *Manager) Wait(ctx context.Context, c run.Conn, req Request, timeout tim
 				return nil, waiting.Err()
 			}
 			<-w.try
-		case <-m.accepting(req).Done():
+		case <-m.open.Done():
 			return nil, fault.ErrClosed
 		}
 		first = false

@@ -1,5 +1,6 @@
 // Package once has one caller at a time, in any process, do the work for a key,
-// while the others wait for its result.
+// while the others wait for its result. A run of RunOnce is guarded by a lock,
+// and a load of a value, for Remember or a cache, by a claim in the value's row.
 package once
 
 import (
@@ -24,10 +25,14 @@ const recordTimeout = 10 * time.Second
 // Manager is one plugin's calls.
 type Manager struct {
 	KV    *kv.Store
+	Table *run.Table // KV's
 	Locks *locks.Manager
-	// Closed is closed with the plugin.
-	Closed <-chan struct{}
-	lines  group.Lines[board]
+	Group *group.Group
+	// Poll is the longest pause between two looks at a key that is being loaded elsewhere.
+	Poll time.Duration
+
+	lines   group.Lines[board]
+	flights flights
 }
 
 // Call is what a caller asks for.
@@ -53,9 +58,6 @@ func Stored(space keys.Space, key string) string {
 	stored, _ := space.Encode("key", key)
 	return stored
 }
-
-// LockName is the lock that is held while the work of that kind is done for a key.
-func LockName(space keys.Space, kind, key string) string { return Stored(space.Private(kind), "."+key) }
 
 // board is where the caller whose turn it is posts what it has found in the
 // store, or put there, so that the rest of its line can all leave at once.
@@ -92,22 +94,17 @@ func (b *board) share(statement func() ([]byte, error)) (shared bool, _ error) {
 	if err != nil || value == nil {
 		return false, err
 	}
-	b.pin(value, upTo)
-	return true, nil
-}
-
-func (b *board) pin(value []byte, upTo int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.post.value, b.post.upTo = value, upTo
 	close(b.post.made)
 	b.post = nil
+	return true, nil
 }
 
 // task is a call that has missed.
 type task struct {
 	Call
-	kind string
 	// accept says whether a value that another caller has found will do.
 	accept func([]byte) bool
 	// look returns the result if it is there by now, and else nil.
@@ -119,7 +116,7 @@ type task struct {
 // do waits until the task is done, by this caller or another.
 func (m *Manager) do(ctx context.Context, t task, result *Result) error {
 	began := time.Now()
-	t.Lock.Name, t.Lock.Renew = LockName(t.Space, t.kind, t.Key), true
+	t.Lock.Name, t.Lock.Renew = Stored(t.Space.Private("run_once"), "."+t.Key), true
 	line, leave := m.lines.Join(t.Lock.Name)
 	defer leave()
 	mine, err := m.awaitTurn(ctx, t, line)
@@ -173,15 +170,20 @@ func (m *Manager) awaitTurn(ctx context.Context, t task, line *group.Line[board]
 				return false, nil
 			}
 			p, _ = line.Value.next(false)
-		case <-m.Closed:
+		case <-m.Group.Context().Done():
 			return false, fault.ErrClosed
 		case <-ctx.Done():
-			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-				return false, fmt.Errorf("%w: %w", fault.ErrTimeout, ctx.Err())
-			}
-			return false, ctx.Err()
+			return false, waitEnded(ctx)
 		}
 	}
+}
+
+// waitEnded is the error of a wait whose context has ended.
+func waitEnded(ctx context.Context) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("%w: %w", fault.ErrTimeout, ctx.Err())
+	}
+	return ctx.Err()
 }
 
 func recording(ctx context.Context) (context.Context, context.CancelFunc) {

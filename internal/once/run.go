@@ -38,7 +38,7 @@ func (m *Manager) Run(ctx context.Context, c run.Conn, call Call, fn func(contex
 	}
 	success := []byte("true")
 	// What is shared is success while the period lasts, and else the latest run's mark.
-	t := task{Call: call, kind: "run_once", accept: func(mark []byte) bool { return !bytes.Equal(mark, first[1].Value) }}
+	t := task{Call: call, accept: func(mark []byte) bool { return !bytes.Equal(mark, first[1].Value) }}
 	t.look = func(ctx context.Context) ([]byte, error) {
 		switch now, err := m.KV.Read(ctx, c, engine.GetMany, done, last); {
 		case err != nil:

@@ -20,7 +20,7 @@ import (
 // treats specially, so it suits any query matcher.
 func SQL(name string) string { return "inkanstore " + name + ";" }
 
-var errNeedsDatabase = errors.New("inkanstore: a mock cannot be polled or swept; test Subscribe, Listen and Sweep on SQLite")
+var errNeedsDatabase = fmt.Errorf("inkanstore: %w: a mock cannot be polled or swept; test Subscribe, Listen and Sweep on SQLite", errors.ErrUnsupported)
 
 // Engine implements [engine.Engine]. The engine inside it sorts the errors that
 // it is given, and writes the SQL in the app's own queries of the models.
@@ -82,7 +82,7 @@ func (store) Apply(ctx context.Context, c run.Conn, ops []*engine.Op) error {
 	for _, op := range ops {
 		args := []any{op.Key}
 		switch {
-		case op.TTL < 0 || op.Kind == engine.Void: // Remember's claim
+		case op.TTL < 0 || op.Kind == engine.Void: // a claim
 			op.Done = true
 			continue
 		case op.Kind == engine.Increment:
@@ -99,11 +99,15 @@ func (store) Apply(ctx context.Context, c run.Conn, ops []*engine.Op) error {
 }
 
 func (store) SetAll(ctx context.Context, c run.Conn, rows []engine.Change) error {
-	var args []any
+	name, args := "set", []any(nil)
 	for _, row := range rows {
-		args = append(args, row.Key, row.Value, engine.Micros(row.TTL))
+		if args = append(args, row.Key); row.TTL < 0 { // how a cache deletes in a transaction
+			name = "delete"
+		} else {
+			args = append(args, row.Value, engine.Micros(row.TTL))
+		}
 	}
-	_, err := write(ctx, c, "set", args...)
+	_, err := write(ctx, c, name, args...)
 	return err
 }
 

@@ -74,6 +74,11 @@ func (Engine) Store(table string) engine.Store {
 			engine.Fill: "UPDATE " + t + " SET v = " + text + ", e = " + later + " " +
 				"WHERE k = ? AND " + claimed + " AND " + value + " = CONVERT(? USING binary)",
 
+			// The verdict is kept for e, because a JSON column cannot be read again once it is assigned.
+			engine.Stake: "INSERT INTO " + t + " (k, v, e) VALUES (?, " + text + ", IF(LAST_INSERT_ID(1), " + later + ", NULL)) " +
+				"ON DUPLICATE KEY UPDATE v = IF(LAST_INSERT_ID(IF(" + live + ", " + value + " <=> CONVERT(? USING binary), NOT (" + claimed + "))), VALUES(v), v), " +
+				"e = IF(LAST_INSERT_ID(), VALUES(e), e)",
+
 			engine.Void: "UPDATE " + t + " SET e = " + expired + " WHERE k = ? AND " + claimed,
 		},
 	}
@@ -126,6 +131,8 @@ func (s *store) applyAlone(ctx context.Context, c run.Conn, op *engine.Op) error
 			digest := sha256.Sum256(op.Old)
 			st = run.SQL("DELETE FROM "+s.name+" WHERE k = ? AND "+live+" AND UNHEX(SHA2("+value+", 256)) = CONVERT(? USING binary)", op.Key, digest[:])
 		}
+	case engine.Stake:
+		st.Args = []any{op.Key, op.Value, ttl, op.Old}
 	case engine.Fill:
 		st.Args = []any{op.Value, ttl, op.Key, op.Old}
 	}

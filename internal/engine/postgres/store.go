@@ -81,6 +81,9 @@ func (Engine) Store(table string) engine.Store {
 			engine.DeleteIf: "DELETE FROM " + t + " t WHERE k = $1 AND " + live + " AND v = $2",
 
 			engine.Fill: "UPDATE " + t + " t SET v = $2, e = " + later("$3") + " WHERE k = $1 AND " + claimed + " AND v = $4",
+
+			engine.Stake: insert + "VALUES ($1, $2, " + later("$3") + ")" + overwrite +
+				" WHERE CASE WHEN " + live + " THEN t.v = $4 ELSE NOT " + claimed + " END",
 		},
 	}
 }
@@ -134,7 +137,7 @@ func (s *store) applyAlone(ctx context.Context, c run.Conn, op *engine.Op) (deci
 		st.Args = append(st.Args, ttl)
 	case engine.DeleteIf:
 		st.Args = append(st.Args, string(op.Old))
-	case engine.Fill:
+	case engine.Fill, engine.Stake:
 		st.Args = append(st.Args, string(op.Value), ttl, string(op.Old))
 	case engine.Delete:
 		if c.InTx() {
