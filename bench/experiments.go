@@ -97,6 +97,7 @@ func experiments() (all []experiment) {
 			add("package/"+r.name, usualPace, usual(r.name, callers, 1), byPlugin)
 		}
 	}
+	all = append(all, cacheExperiments()...)
 	all = append(all, handOver(""), handOver(onPostgres), steadyDelivery(""), steadyDelivery(onPostgres))
 	return append(all, contendedLock, firstDelivery, idleLoad, preparedMemory, sweepRate, sweepUnderSnapshot)
 }
@@ -106,7 +107,7 @@ func (o *options) choose(all []experiment) (chosen []experiment, _ error) {
 	against := o.against == ""
 	for _, e := range all {
 		e.contenders = slices.DeleteFunc(slices.Clone(e.contenders), func(name string) bool {
-			return !o.contenders.MatchString(name) || name == byRedis && o.redisServer == ""
+			return !o.contenders.MatchString(name) || (name == byRedis || name == byRueidis) && o.redisServer == ""
 		})
 		if !o.rows.MatchString(e.name) || len(e.contenders) == 0 || e.engine == onPostgres && o.postgresServer == "" {
 			continue

@@ -152,6 +152,19 @@ func (r result[T]) err(absence error) error {
 	return cmp.Or(absence, ErrNotFound)
 }
 
+// copyOf copies a *result[T]. It is false for nil, and for what a cache of another type has kept.
+func (c *Cache[T]) copyOf(kept any) (result[T], bool) {
+	r, ok := kept.(*result[T])
+	if !ok {
+		return result[T]{}, false
+	} else if c.format.Flat() {
+		return *r, true
+	}
+	own := *r
+	ok = c.format.Detach(&own.value)
+	return own, ok
+}
+
 func on[T any](s *settings, store *inkanstore.Store) *Cache[T] {
 	c := &Cache[T]{settings: s, store: store}
 	c.inTx = c.view().Err == nil && run.InTx(c.view().DB)

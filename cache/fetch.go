@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/cached"
 	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/once"
@@ -92,12 +91,13 @@ func (f *fetch[T]) Read(ctx context.Context, _ engine.ReadKind, keys []string) (
 }
 
 func (f *fetch[T]) Accept(i int, v once.Value) bool {
-	tree, ok := f.format.Decode(f.generation, v.Text)
-	if !ok {
-		return false
-	}
-	if f.results[i], ok = f.unpack(tree); ok && v.Keep && f.copies != nil {
-		f.copies[i].fill(f.entryOf(tree, f.results[i]), v.TTL)
+	r := &f.results[i]
+	*r = result[T]{}
+	decoded, ok := f.format.Decode(f.generation, v.Text, &r.value)
+	if r.found = decoded.Found; ok && v.Keep && f.copies != nil {
+		if own, ok := f.copyOf(r); ok {
+			f.copies[i].fill(&entry{value: &own, size: decoded.Size}, v.TTL)
+		}
 	}
 	return ok
 }
@@ -128,30 +128,4 @@ func (f *fetch[T]) Load(ctx context.Context, which []int) ([]once.Value, error) 
 		}
 	}
 	return values, nil
-}
-
-func (c *Cache[T]) unpack(tree cached.Tree) (r result[T], ok bool) {
-	r.found = tree.Found
-	ok = !r.found || c.format.Copy(tree, &r.value)
-	return r, ok
-}
-
-// treeOf is how the local tier has a value of type T that an assignment would not copy.
-type treeOf[T any] struct{ cached.Tree }
-
-// entryOf returns what to keep locally, for copyOf.
-func (c *Cache[T]) entryOf(tree cached.Tree, r result[T]) *entry {
-	if c.format.Flat() {
-		return &entry{value: r, size: tree.Size()}
-	}
-	return &entry{value: treeOf[T]{tree}, size: tree.Size()}
-}
-
-// copyOf is false for nil, and for what a cache of another type has kept.
-func (c *Cache[T]) copyOf(kept any) (r result[T], ok bool) {
-	if tree, ok := kept.(treeOf[T]); ok {
-		return c.unpack(tree.Tree)
-	}
-	r, ok = kept.(result[T])
-	return r, ok
 }

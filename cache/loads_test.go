@@ -182,6 +182,22 @@ func TestOthersWaitForALiveLoaderAndPassADeadOne(t *testing.T) {
 	})
 }
 
+func TestAMissIsAnsweredWhenNothingCanBeWritten(t *testing.T) {
+	t.Parallel()
+	var reported []error
+	db, _ := testdb.Open(t, testdb.SQLite(t), inkanstore.WithObserver(func(_ context.Context, o inkanstore.Observation) {
+		if o.Err != nil {
+			reported = append(reported, o.Err)
+		}
+	}))
+	require.NoError(t, db.Exec("CREATE TRIGGER frozen BEFORE INSERT ON inkan_store BEGIN SELECT RAISE(ABORT, 'read-only'); END").Error)
+	p := &process{t: t, db: db}
+	p.Cache = open[int](p)
+	require.Equal(t, []int{1, 2}, []int{p.get("k", 1), p.get("k", 2)})
+	require.Len(t, getMany(t, p.Cache, numbered(0, 4), nil), 2)
+	require.Len(t, reported, 3)
+}
+
 func TestShutdownLetsALoadFinish(t *testing.T) {
 	t.Parallel()
 	dsn := testdb.SQLite(t)

@@ -33,7 +33,7 @@ func (c *CacheMock) ExpectHit(key string, value any) *Call {
 
 // ExpectHits expects a GetMany of all the map's keys, that finds their values.
 // One that is [Missing] is left to the loader: follow this with what that does,
-// and then with an ExpectStore for each value that it returns, in the keys' order.
+// and then with an ExpectStore for each value that it returns, sorted by key.
 func (c *CacheMock) ExpectHits(values map[string]any) *Call {
 	m := c.values
 	m.t.Helper()

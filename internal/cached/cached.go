@@ -60,7 +60,11 @@ func FormatOf(t reflect.Type) (*Format, error) {
 }
 
 // Flat reports whether an assignment copies all of a value that can change.
-func (f *Format) Flat() bool { return f.plan.flat }
+func (f *Format) Flat() bool { return f.plan.detach == nil }
+
+// Detach makes the value that dest points to share nothing that can change with
+// the one that it was assigned from, which came from Decode.
+func (f *Format) Detach(dest any) bool { return f.plan.detached(reflect.ValueOf(dest).Elem()) }
 
 // Encode returns the text for what value points to, or for "not found" if it is
 // nil. Generation is the value of that key, which may be missing.
@@ -80,49 +84,46 @@ func (f *Format) Encode(generation []byte, value any) ([]byte, error) {
 	return append(base64.StdEncoding.AppendEncode(text, data), '"'), nil
 }
 
-// Tree is a value that has been decoded, from which any number of copies can be made.
-type Tree struct {
-	root any
+// Decoded describes a value.
+type Decoded struct {
 	// Found is false for "not found".
 	Found bool
+	// Size is about how many bytes of memory it takes.
+	Size int
 }
 
-// Decode is false for the text of another shape or generation, or of no value at all.
-func (f *Format) Decode(generation, text []byte) (tree Tree, ok bool) {
+// Decode fills the zero value that dest points to. It is false for the text of
+// another shape or generation, or of no value at all.
+func (f *Format) Decode(generation, text []byte, dest any) (d Decoded, ok bool) {
 	for _, part := range [][]byte{[]byte(f.shape), bytes.Trim(generation, `"`), []byte(".")} {
 		if text, ok = bytes.CutPrefix(text, part); !ok {
-			return tree, false
+			return d, false
 		}
 	}
 	if text, ok = bytes.CutSuffix(text, []byte(`"`)); !ok || len(text) == 0 {
-		return tree, ok
+		return d, ok
 	}
+	var tree any
 	data, err := base64.StdEncoding.AppendDecode(nil, text)
-	tree.Found = true
-	return tree, err == nil && decoder.Unmarshal(data, &tree.root) == nil
+	ok = err == nil && decoder.Unmarshal(data, &tree) == nil && f.plan.unpack(tree, reflect.ValueOf(dest).Elem())
+	return Decoded{true, size(tree)}, ok
 }
-
-// Copy fills the zero value that dest points to, from a Tree that was found.
-func (f *Format) Copy(tree Tree, dest any) bool {
-	return f.plan.unpack(tree.root, reflect.ValueOf(dest).Elem())
-}
-
-// Size is about how many bytes of memory the tree takes.
-func (t Tree) Size() int { return size(t.root) }
 
 func size(tree any) int {
-	const slot, header = 16, 24
+	const word, header = 8, 24
 	switch tree := tree.(type) {
 	case string:
-		return slot + header + len(tree)
+		return header + len(tree)
 	case []byte:
-		return slot + header + len(tree)
+		return header + len(tree)
+	case nil:
+		return header
 	case []any:
-		sum := slot + header
+		sum := header
 		for _, part := range tree {
 			sum += size(part)
 		}
 		return sum
 	}
-	return slot + 8
+	return word
 }

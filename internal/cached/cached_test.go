@@ -79,10 +79,12 @@ func copies[T any](t *testing.T, value T) func() T {
 	text, err := format.Encode(nil, &value)
 	require.NoError(t, err)
 	require.True(t, json.Valid(text))
-	tree, ok := format.Decode(nil, text)
+	var decoded T
+	_, ok := format.Decode(nil, text, &decoded)
 	require.True(t, ok)
-	return func() (back T) {
-		require.True(t, format.Copy(tree, &back))
+	return func() T {
+		back := decoded
+		require.True(t, format.Detach(&back))
 		return back
 	}
 }
@@ -108,6 +110,8 @@ func TestAModelComesBackWholeAndSharesNothing(t *testing.T) {
 	*first.Admin, first.Orders[0].User.ID, first.Raw[0], first.Extra["list"].([]any)[0] = true, "changed", 'x', "changed"
 	first.Balance.SetInt64(1)
 	clear(first.Scores)
+	*first.Twice, *first.Seen = new(int), time.Now()
+	first.Rate.SetInt64(5)
 	require.Equal(t, wholeUser(), next())
 	require.Equal(t, user{}, copies(t, user{})())
 	require.Nil(t, copies[*user](t, nil)())
@@ -179,13 +183,16 @@ func TestAnotherShapeOrGenerationIsNoValue(t *testing.T) {
 	text, err := formatOf[[]item](t).Encode(generation, &[]item{{1, 2}})
 	require.NoError(t, err)
 	decodes := func(format *cached.Format, generation, text []byte) bool {
-		_, ok := format.Decode(generation, text)
+		_, ok := format.Decode(generation, text, new([]item))
 		return ok
 	}
-	require.True(t, decodes(formatOf[[]struct {
+	type renamed struct {
 		A int `json:"a"`
 		B int
-	}](t), generation, text), "a type's name and tags are no part of its shape")
+	}
+	var back []renamed
+	formatOf[[]renamed](t).Decode(generation, text, &back)
+	require.Equal(t, []renamed{{1, 2}}, back, "a type's name and tags are no part of its shape")
 	for _, other := range []*cached.Format{
 		formatOf[[]struct{ B, A int }](t), formatOf[[]struct{ A, C int }](t), formatOf[[]struct{ A, B, C int }](t),
 		formatOf[[]struct{ A int }](t), formatOf[[]struct{ A, B int8 }](t), formatOf[[]*item](t), formatOf[[1]item](t),

@@ -1,7 +1,6 @@
 package cached
 
 import (
-	"bytes"
 	"fmt"
 	"reflect"
 	"strings"
@@ -23,9 +22,20 @@ type plan struct {
 	// unpack fills a zero value, which then shares no memory that can change with
 	// the tree. It is false for a tree of another shape.
 	unpack func(tree any, v reflect.Value) bool
-	// flat says that an assignment copies all that can change.
-	flat bool
+	// detach makes a value that was assigned share no memory that can change with
+	// the original. It is nil if the assignment has seen to that.
+	detach func(v reflect.Value) bool
 }
+
+// detachByTree is a detach for a type whose parts cannot be reached.
+func (p plan) detachByTree(v reflect.Value) bool {
+	tree, err := p.pack(v, 0)
+	v.SetZero()
+	return err == nil && p.unpack(tree, v)
+}
+
+// detached is detach for any plan.
+func (p *plan) detached(v reflect.Value) bool { return p.detach == nil || p.detach(v) }
 
 // planner makes the plans for a type and its parts.
 type planner struct {
@@ -45,7 +55,8 @@ func (p *planner) plan(t reflect.Type, path string) (*plan, error) {
 		fmt.Fprintf(&p.shape, "#%d ", p.order[t])
 		return known, nil
 	}
-	made := new(plan)
+	// Until it is filled in, only its own parts meet it, and so it holds a reference.
+	made := &plan{detach: func(reflect.Value) bool { return false }}
 	p.plans[t], p.order[t] = made, len(p.order)
 	fmt.Fprint(&p.shape, t.Kind(), " ")
 	var err error
@@ -82,14 +93,15 @@ func (p *planner) plan(t reflect.Type, path string) (*plan, error) {
 func (p *planner) element(t reflect.Type, path string) (*plan, error) {
 	if t.Kind() == reflect.Interface && t.NumMethod() == 0 {
 		p.shape.WriteString("any ")
-		return &plan{pack: packAny, unpack: unpackAny}, nil
+		made := &plan{pack: packAny, unpack: unpackAny}
+		made.detach = made.detachByTree
+		return made, nil
 	}
 	return p.plan(t, path+"[]")
 }
 
 func scalar[N any](get func(reflect.Value) N, set func(reflect.Value, N)) plan {
 	return plan{
-		flat: true,
 		pack: func(v reflect.Value, _ int) (any, error) { return get(v), nil },
 		unpack: func(tree any, v reflect.Value) bool {
 			n, ok := tree.(N)
@@ -97,154 +109,4 @@ func scalar[N any](get func(reflect.Value) N, set func(reflect.Value, N)) plan {
 			return ok
 		},
 	}
-}
-
-// composite is the plan for a type whose tree is a list, or nil for a nil value.
-func composite(nilable bool, pack func(reflect.Value, int) ([]any, error), unpack func([]any, reflect.Value) bool) plan {
-	return plan{
-		pack: func(v reflect.Value, depth int) (tree any, err error) {
-			if depth > maxDepth {
-				return nil, errCycle
-			} else if !nilable || !v.IsNil() {
-				tree, err = pack(v, depth+1)
-			}
-			return tree, err
-		},
-		unpack: func(tree any, v reflect.Value) bool {
-			if parts, ok := tree.([]any); ok {
-				return unpack(parts, v)
-			}
-			return nilable && tree == nil
-		},
-	}
-}
-
-func (p *planner) pointer(t reflect.Type, path string) (plan, error) {
-	elem, err := p.plan(t.Elem(), path)
-	return composite(true,
-		func(v reflect.Value, depth int) ([]any, error) {
-			tree, err := elem.pack(v.Elem(), depth)
-			return []any{tree}, err
-		},
-		func(parts []any, v reflect.Value) bool {
-			v.Set(reflect.New(t.Elem()))
-			return len(parts) == 1 && elem.unpack(parts[0], v.Elem())
-		}), err
-}
-
-func (p *planner) list(t reflect.Type, path string) (plan, error) {
-	slice := t.Kind() == reflect.Slice
-	if !slice {
-		fmt.Fprint(&p.shape, t.Len(), " ")
-	}
-	elem, err := p.element(t.Elem(), path)
-	// size gives v its length.
-	size := func(v reflect.Value, n int) bool {
-		if slice {
-			v.Set(reflect.MakeSlice(t, n, n))
-		}
-		return v.Len() == n
-	}
-	made := composite(slice,
-		func(v reflect.Value, depth int) (parts []any, err error) {
-			parts = make([]any, v.Len())
-			for i := 0; i < len(parts) && err == nil; i++ {
-				parts[i], err = elem.pack(v.Index(i), depth)
-			}
-			return parts, err
-		},
-		func(parts []any, v reflect.Value) bool {
-			ok := size(v, len(parts))
-			for i := 0; i < len(parts) && ok; i++ {
-				ok = elem.unpack(parts[i], v.Index(i))
-			}
-			return ok
-		})
-	if t.Elem().Kind() == reflect.Uint8 {
-		made.pack = func(v reflect.Value, _ int) (any, error) { return bytes.Clone(v.Bytes()), nil } // nil stays nil
-		made.unpack = func(tree any, v reflect.Value) bool {
-			if data, ok := tree.([]byte); ok {
-				return size(v, len(data)) && copy(v.Bytes(), data) == len(data)
-			}
-			return slice && tree == nil
-		}
-	}
-	made.flat = !slice && elem.flat
-	return made, err
-}
-
-func (p *planner) mapping(t reflect.Type, path string) (plan, error) {
-	key, err := p.plan(t.Key(), "the key of "+path)
-	if err != nil {
-		return plan{}, err
-	}
-	elem, err := p.element(t.Elem(), path)
-	return composite(true,
-		func(v reflect.Value, depth int) (parts []any, err error) {
-			parts = make([]any, 2*v.Len())
-			k, e := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
-			for i, entries := 0, v.MapRange(); err == nil && entries.Next(); i += 2 {
-				k.SetIterKey(entries)
-				e.SetIterValue(entries)
-				if parts[i], err = key.pack(k, depth); err == nil {
-					parts[i+1], err = elem.pack(e, depth)
-				}
-			}
-			return parts, err
-		},
-		func(parts []any, v reflect.Value) bool {
-			v.Set(reflect.MakeMapWithSize(t, len(parts)/2))
-			k, e := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
-			for ; len(parts) > 1 && key.unpack(parts[0], k) && elem.unpack(parts[1], e); parts = parts[2:] {
-				v.SetMapIndex(k, e)
-				k.SetZero()
-				e.SetZero()
-			}
-			return len(parts) == 0
-		}), err
-}
-
-func (p *planner) structure(t reflect.Type, path string) (plan, error) {
-	if made, ok := opaquePlan(t); ok {
-		fmt.Fprint(&p.shape, t, " ")
-		return made, nil
-	}
-	var indexes []int
-	var fields []*plan
-	flat := true
-	for i := range t.NumField() {
-		field := t.Field(i)
-		if field.Name == "_" || field.Tag.Get("cache") == "-" {
-			continue
-		}
-		// The exported fields of an embedded struct can be set even if its own name is not exported.
-		embedded := field.Anonymous && field.Type.Kind() == reflect.Struct && !sealed(field.Type)
-		if !field.IsExported() && !embedded {
-			return plan{}, fmt.Errorf("%s.%s is not exported", path, field.Name)
-		}
-		fmt.Fprint(&p.shape, field.Name, " ")
-		made, err := p.plan(field.Type, path+"."+field.Name)
-		if err != nil {
-			return plan{}, err
-		}
-		indexes, fields, flat = append(indexes, i), append(fields, made), flat && made.flat
-	}
-	p.shape.WriteString("end ")
-	made := composite(false,
-		func(v reflect.Value, depth int) (parts []any, err error) {
-			parts = make([]any, len(fields))
-			for i := 0; i < len(parts) && err == nil; i++ {
-				parts[i], err = fields[i].pack(v.Field(indexes[i]), depth)
-			}
-			return parts, err
-		},
-		func(parts []any, v reflect.Value) bool {
-			ok := len(parts) == len(fields)
-			for i := 0; i < len(parts) && ok; i++ {
-				ok = fields[i].unpack(parts[i], v.Field(indexes[i]))
-			}
-			return ok
-		})
-	made.flat = flat
-	return made, nil
 }

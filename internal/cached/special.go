@@ -23,7 +23,7 @@ func timePlan(t reflect.Type) plan {
 		}
 		return v.Interface().(*time.Time) //nolint:forcetypeassert // It was converted.
 	}
-	made := composite(false,
+	return composite(false,
 		func(v reflect.Value, _ int) ([]any, error) {
 			moment := at(v)
 			_, offset := moment.Zone()
@@ -51,8 +51,6 @@ func timePlan(t reflect.Type) plan {
 			*at(v) = moment
 			return ok1 && ok2 && ok3 && ok4
 		})
-	made.flat = true
-	return made
 }
 
 var locations sync.Map // of names to *time.Location, which is nil if there is none

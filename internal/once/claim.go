@@ -3,7 +3,6 @@ package once
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -144,14 +143,14 @@ func (m *Manager) writeLater(ops []engine.Op) {
 }
 
 // renew keeps claims standing until stop is called. Unless the terms' Hold is 0,
-// it lets them lapse within that time, and calls overdue once it has ceased.
+// it lets them lapse after that time, and calls overdue once it has ceased.
 func (m *Manager) renew(claims []engine.Op, terms Terms, overdue func()) (stop func()) {
 	began, pause := time.Now(), terms.Lease/3
 	ctx, cancel := context.WithCancel(context.Background())
 	loop := func() {
 		defer context.AfterFunc(m.Group.Context(), cancel)()
 		for ctx.Err() == nil {
-			if terms.Hold > 0 && time.Since(began)+terms.Lease > terms.Hold {
+			if terms.Hold > 0 && time.Since(began)-pause+terms.Lease >= terms.Hold {
 				overdue()
 				return
 			}
@@ -166,6 +165,3 @@ func (m *Manager) renew(claims []engine.Op, terms Terms, overdue func()) (stop f
 	timer := time.AfterFunc(pause, func() { m.Group.Go(loop) }) // most loads are over by then
 	return func() { timer.Stop(); cancel() }
 }
-
-// mayHaveLanded reports whether a write that failed may be applied all the same.
-func mayHaveLanded(err error) bool { return errors.Is(err, fault.ErrOutcomeUnknown) }

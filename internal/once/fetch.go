@@ -1,7 +1,9 @@
 package once
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -46,7 +48,7 @@ type Terms struct {
 	Hold, Timeout time.Duration
 	// Patience, unless it is 0, puts the answer before its storing. A key whose row
 	// stays held for that long is loaded without a claim, and not stored. And a
-	// failure to store is only reported.
+	// write that fails is only reported.
 	Patience time.Duration
 }
 
@@ -179,23 +181,33 @@ func (f *fetch) stakeAll(ctx context.Context) (mine []*want, err error) {
 		switch {
 		case o.done:
 			w.claim = ops[i].Value
-		case o.late && w.held.IsZero():
-			w.held = sent
-		case !o.late && o.err != nil:
-			err = o.err
+		case o.late:
+			w.held = cmp.Or(w.held, sent)
+		default:
+			err = cmp.Or(err, o.err)
 		}
-		if w.done = o.done || (o.late && time.Since(w.held) >= f.Patience); w.done {
+		// Only one that lost to another caller, or may yet wait, is left.
+		if w.done = o.done || (o.err != nil && (!o.late || time.Since(w.held) >= f.Patience)); w.done {
 			mine = append(mine, w)
 		}
-		if mayHaveLanded(o.err) {
+		if errors.Is(o.err, fault.ErrOutcomeUnknown) {
 			undo = append(undo, release(w.key, ops[i].Value))
 		}
 	}
-	if err != nil {
+	if err = f.tolerate(ctx, err); err != nil {
 		undo = append(undo, releases(mine)...)
 	}
 	f.writeLater(undo)
 	return mine, err
+}
+
+// tolerate returns a write's error, unless the terms say only to report it.
+func (f *fetch) tolerate(ctx context.Context, err error) error {
+	if f.Patience == 0 || ctx.Err() != nil {
+		return err
+	}
+	f.Group.Report("cache_store", err)
+	return nil
 }
 
 // follow waits for the flights of others.

@@ -60,10 +60,8 @@ func (f *fetch) load(ctx context.Context, wants []*want) (err error) {
 		return err
 	}
 	loaded = true
-	if err := f.store(ctx, wants, values); err != nil && f.Patience == 0 {
+	if err := f.tolerate(ctx, f.store(ctx, wants, values)); err != nil {
 		return err
-	} else if err != nil {
-		f.Group.Report("cache_store", err)
 	}
 	for i, w := range wants {
 		if !f.source.Accept(w.index, values[i]) {

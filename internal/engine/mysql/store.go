@@ -100,7 +100,12 @@ func (s *store) Get(ctx context.Context, c run.Conn, reads []*engine.Read, limit
 		entry.Exists, err = c.Row(ctx, run.Kept(s.get, r.Keys[0]), &entry.Value)
 		return err
 	}
-	return engine.GetEach(ctx, c, reads, limit, func(keys []string, limit int) run.Stmt { return listing(s.entries, keys, "", limit) })
+	return engine.GetEach(ctx, c, reads, limit, func(keys []string, limit int) run.Stmt {
+		if len(keys) == 2 { // as each hit in a cache is, so it gets a shape of its own
+			return run.Kept(s.entries+" (?, ?)", limit, keys[0], keys[1])
+		}
+		return listing(s.entries, keys, "", limit)
+	})
 }
 
 func (s *store) Apply(ctx context.Context, c run.Conn, ops []*engine.Op) error {
