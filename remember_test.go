@@ -302,7 +302,9 @@ func rememberSharesAKeyWithALockingRelease(f *fixture) {
 		op.Key = f.prefix + "key"
 		return plugin.KV.Write(f.ctx, plugin.Tables[core.StoreTable].Background(), &op)
 	}
-	claims := func() error { return expect(true)(write(engine.Op{Kind: engine.Add, Value: claim, TTL: engine.ClaimTTL})) }
+	claims := func() error {
+		return expect(true)(write(engine.Op{Kind: engine.Add, Value: claim, TTL: engine.ClaimTTL}))
+	}
 	stores := func() (bool, error) { return write(engine.Op{Kind: engine.Fill, Old: claim, Value: []byte("1")}) }
 
 	f.NoError(f.computing(f.store, func() error { return errors.Join(f.peer.Delete(f.ctx, "key"), claims()) }))

@@ -64,7 +64,7 @@ type pending struct {
 
 func digest(key string) uint64 {
 	h := fnv.New64a()
-	h.Write([]byte(key)) // never fails
+	_, _ = h.Write([]byte(key)) // never fails
 	return h.Sum64()
 }
 

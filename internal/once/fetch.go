@@ -89,9 +89,9 @@ func (m *Manager) Fetch(ctx context.Context, c run.Conn, keys []string, terms Te
 		return Result{}, err
 	}
 	var wants []*want
-	for i, row := range rows {
-		if !accepts(source, i, row) {
-			wants = append(wants, &want{index: i, key: keys[i], seen: row})
+	for i, key := range keys {
+		if !accepts(source, i, rows[i]) {
+			wants = append(wants, &want{index: i, key: key, seen: rows[i]})
 		}
 	}
 	if len(wants) == 0 {
