@@ -12,10 +12,12 @@ import (
 	"github.com/DATA-DOG/go-sqlmock"
 	"github.com/glebarez/sqlite"
 	mysqldriver "github.com/go-sql-driver/mysql"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"gorm.io/driver/mysql"
+	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
@@ -64,6 +66,15 @@ func update(s *inkanstore.Store) (any, error) {
 	return old, err
 }
 
+func edit(change func(*inkanstore.Edit[string])) func(*inkanstore.Store) (any, error) {
+	return func(s *inkanstore.Store) (any, error) {
+		return inkanstore.Of[string](s).Update(ctx, "k", 0, func(e *inkanstore.Edit[string]) error {
+			change(e)
+			return nil
+		})
+	}
+}
+
 func ttl(s *inkanstore.Store) (any, error) {
 	left, found, err := s.TTL(ctx, "k")
 	return []any{left, found}, err
@@ -104,6 +115,37 @@ var storeCalls = map[string]storeCall{
 	"increment to 0": {
 		func(m *kit.Mock) *kit.Call { return m.ExpectIncrement("k", 1, 0) },
 		func(s *inkanstore.Store) (any, error) { return s.Increment(ctx, "k", 1, time.Hour) }, int64(0),
+	},
+	"increment if": {
+		func(m *kit.Mock) *kit.Call {
+			return m.ExpectIncrementIf("k", -9, inkanstore.Counted{Found: true, Count: 4}).WithTTL(time.Hour)
+		},
+		func(s *inkanstore.Store) (any, error) {
+			return s.IncrementIf(ctx, "k", -9, time.Hour, inkanstore.AtLeast(0))
+		},
+		inkanstore.Counted{Found: true, Count: 4},
+	},
+	"update the TTL": {
+		func(m *kit.Mock) *kit.Call { return writes(m.ExpectUpdateSetTTL("k", "old")) },
+		edit(func(e *inkanstore.Edit[string]) { e.Value = "new"; e.SetTTL(time.Hour) }), "new",
+	},
+	"update deletes": {func(m *kit.Mock) *kit.Call { return m.ExpectUpdateDelete("k", "old") }, edit((*inkanstore.Edit[string]).Delete), "old"},
+	"update deletes none": {
+		func(m *kit.Mock) *kit.Call { return m.ExpectUpdateDelete("k", kit.Missing) }, edit((*inkanstore.Edit[string]).Delete), "",
+	},
+	"keys": {
+		func(m *kit.Mock) *kit.Call { return m.Namespace("n").ExpectKeys("b", "a") },
+		func(s *inkanstore.Store) (_ any, failed error) {
+			var keys []string
+			for key, err := range s.Namespace("n").Keys(ctx) {
+				keys, failed = append(keys, key), err
+			}
+			return keys, failed
+		}, []string{"a", "b"},
+	},
+	"all": {
+		func(m *kit.Mock) *kit.Call { return m.Namespace("n").ExpectAll(map[string]any{"a": 1, "b": 2}) },
+		func(s *inkanstore.Store) (any, error) { return inkanstore.Of[int](s).Namespace("n").All(ctx) }, map[string]int{"a": 1, "b": 2},
 	},
 	"delete": {
 		func(m *kit.Mock) *kit.Call { return m.ExpectDelete("k") },
@@ -158,13 +200,15 @@ func onEachMock(t *testing.T, test func(*testing.T, *gorm.DB, *kit.Mock)) {
 		db, mock := kit.NewMock(t)
 		test(t, db, mock)
 	})
-	for _, name := range []string{"equal matcher", "PrepareStmt", "sqlite"} {
+	for _, name := range []string{"equal matcher", "PrepareStmt", "postgres", "sqlite"} {
 		t.Run(name, func(t *testing.T) {
 			pool, mock, err := sqlmock.New(sqlmock.QueryMatcherOption(sqlmock.QueryMatcherEqual))
 			require.NoError(t, err)
 			t.Cleanup(func() { _ = pool.Close() })
 			dialector := mysql.New(mysql.Config{Conn: pool, SkipInitializeWithVersion: true})
-			if name == "sqlite" {
+			if name == "postgres" {
+				dialector = postgres.New(postgres.Config{Conn: pool})
+			} else if name == "sqlite" {
 				mock.ExpectQuery("select sqlite_version()").WillReturnRows(sqlmock.NewRows([]string{""}).AddRow("3.41.2"))
 				dialector = sqlite.Dialector{Conn: pool}
 			}
@@ -292,6 +336,22 @@ func TestInjectedErrorsAreHandledAsRealOnes(t *testing.T) {
 	mock.ExpectIncrement("k", 1, 0).WillReturnError(inkanstore.ErrNotInteger)
 	_, err := store.Increment(ctx, "k", 1, 0)
 	require.ErrorIs(t, err, inkanstore.ErrNotInteger)
+}
+
+func TestPostgresErrorsAreHandledAsRealOnes(t *testing.T) {
+	pool, sqlMock, err := sqlmock.New()
+	require.NoError(t, err)
+	defer pool.Close()
+	db, err := gorm.Open(postgres.New(postgres.Config{Conn: pool}), &gorm.Config{Logger: logger.Discard})
+	require.NoError(t, err)
+	mock, store := kit.Attach(t, db, sqlMock), inkanstore.From(db)
+
+	mock.ExpectSet("k").WillReturnError(&pgconn.PgError{Code: "57P01"})
+	require.ErrorIs(t, store.Set(ctx, "k", 1, 0), inkanstore.ErrOutcomeUnknown)
+
+	mock.ExpectSet("k").WillReturnError(&pgconn.PgError{Code: "40001"})
+	mock.ExpectSet("k")
+	require.NoError(t, store.Set(ctx, "k", 1, 0))
 }
 
 func TestExpectationsInAnyOrder(t *testing.T) {

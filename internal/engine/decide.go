@@ -40,6 +40,12 @@ const (
 	Void
 	// Stake is Set, of a claim, unless the key has a claim or a live value other than Old.
 	Stake
+	// IncrementIf is Increment if the key and the sum are within Bounds.
+	IncrementIf
+	// Meter is IncrementIf for a count that falls by Drain each Tick, down to 0, and
+	// that lasts for TTL after each addition. It has only a Ceiling, and an engine
+	// is given none whose By is above that.
+	Meter
 )
 
 // Op is a write to one key.
@@ -50,17 +56,22 @@ type Op struct {
 	Value, Old []byte
 	TTL        time.Duration
 	By         int64
+	Bounds
+	Drain int64
+	Tick  time.Duration
 
 	// Done says whether an op with a condition met it.
 	Done bool
-	// Count is Increment's sum, unless Refusal says why there is none.
+	// Found says whether an IncrementIf met a live key.
+	Found bool
+	// Count is the count as the op left it, unless Refusal says why there is none.
 	Count   int64
 	Refusal error
 }
 
 // Reads is the longest value that [Decide] must see for the op.
 func (op *Op) Reads() int {
-	if op.Kind == Increment {
+	if op.Counts() {
 		return maxCount
 	}
 	return len(op.Old)
@@ -117,9 +128,11 @@ func (d *draft) apply(op *Op) {
 		if op.Count, op.Refusal = d.plus(op.By); op.Refusal != nil {
 			return
 		}
-		if d.setValue(strconv.AppendInt(nil, op.Count, 10)); !live {
-			d.setTTL(op.TTL)
-		}
+		d.setCount(op.Count, op.TTL)
+	case op.Kind == IncrementIf:
+		d.incrementIf(op)
+	case op.Kind == Meter:
+		d.meter(op)
 	case op.Kind == Delete, op.Kind == DeleteIf && live && matches:
 		d.remove()
 	default:
@@ -136,7 +149,15 @@ func (d *draft) setValue(value []byte) {
 
 func (d *draft) setTTL(ttl time.Duration) {
 	d.Left = ttl
-	d.change.TTL, d.change.KeepTTL, d.changed = ttl, false, true
+	d.change.TTL, d.change.KeepTTL, d.change.Extend, d.changed = ttl, false, 0, true
+}
+
+// setCount gives the TTL only to a key that is not live.
+func (d *draft) setCount(count int64, ttl time.Duration) {
+	if !d.Live() {
+		d.setTTL(ttl)
+	}
+	d.setValue(strconv.AppendInt(nil, count, 10))
 }
 
 func (d *draft) remove() {

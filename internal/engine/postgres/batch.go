@@ -231,7 +231,7 @@ func writeSQL(t string) string {
 	return `WITH written AS (
 		INSERT INTO ` + t + ` AS t (k, v, e)
 		SELECT k, COALESCE(v, (SELECT v FROM ` + t + ` WHERE k = p.k)),
-			CASE WHEN keep_ttl THEN (SELECT e FROM ` + t + ` WHERE k = p.k) ELSE ` + later("ttl") + ` END
+			CASE WHEN keep_ttl THEN (SELECT e FROM ` + t + ` WHERE k = p.k) + COALESCE(ttl, 0) * interval '1 microsecond' ELSE ` + later("ttl") + ` END
 		FROM unnest(` + param(1, "bytea") + `, ` + param(2, "text") + `, ` + param(3, "bigint") + `, ` + param(4, "bool") + `) p (k, v, ttl, keep_ttl)
 		WHERE ` + limitWait("$6") + `
 		ON CONFLICT (k) DO UPDATE SET v = excluded.v, e = excluded.e WHERE t.k <> ALL(` + param(5, "bytea") + `)
@@ -248,6 +248,8 @@ func (s *store) writeRows(ctx context.Context, c run.Conn, changes []engine.Chan
 	for _, change := range changes {
 		if change.Remove {
 			change = engine.Tombstone(change.Key)
+		} else if change.KeepTTL {
+			change.TTL = change.Extend
 		}
 		keys.addBytes(change.Key)
 		values.addText(change.Value)

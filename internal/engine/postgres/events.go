@@ -16,7 +16,9 @@ import (
 // id could fill the server's table of locks.
 const (
 	markSize = 4096
-	mark     = " RETURNING pg_try_advisory_xact_lock_shared(tableoid::int, (id / 4096)::int)"
+	// A lock's number has 31 bits, so the marks repeat after this many ids.
+	markCycle = markSize << 31
+	mark      = " RETURNING pg_try_advisory_xact_lock_shared(tableoid::int, (id / 4096 % 2147483648)::int)"
 )
 
 // events is the table of messages.
@@ -59,8 +61,9 @@ func (e *events) Heads(ctx context.Context, c run.Conn, spans []engine.Span, fro
 		"LATERAL ("+e.head+" WHERE id BETWEEN lo AND hi ORDER BY id LIMIT (SELECT $3::bigint)) h ORDER BY id LIMIT (SELECT $3::bigint)", lows.arg(), highs.arg(), limit))
 }
 
-func (e *events) Newest(ctx context.Context, c run.Conn) ([]engine.Head, error) {
-	return engine.ScanHeads(ctx, c, run.SQL(e.head+" ORDER BY id DESC LIMIT 1"))
+// Newest goes by time. While any snapshot is open, a read from the highest id down would pass every swept row.
+func (e *events) Newest(ctx context.Context, c run.Conn, after int64) ([]engine.Head, error) {
+	return engine.ScanHeads(ctx, c, run.SQL(e.head+" WHERE at > 'epoch'::timestamp + $1::bigint * interval '1 microsecond' ORDER BY at DESC LIMIT 1", after))
 }
 
 func (e *events) Bodies(ctx context.Context, c run.Conn, ids []int64, found func(int64, []byte)) error {
@@ -81,8 +84,11 @@ func (e *events) Pending(ctx context.Context, c run.Conn, spans []engine.Span) (
 		lows.addInt(span.Lo)
 		highs.addInt(span.Hi)
 		for _, m := range marks {
-			for id := max(span.Lo, m*markSize); id <= min(span.Hi, (m+1)*markSize-1); id++ {
-				ids = append(ids, id)
+			for _, cycle := range slices.Compact([]int64{span.Lo / markCycle, span.Hi / markCycle}) {
+				first := cycle*markCycle + m*markSize
+				for id := max(span.Lo, first); id <= min(span.Hi, first+markSize-1); id++ {
+					ids = append(ids, id)
+				}
 			}
 		}
 	}

@@ -76,6 +76,10 @@ func (Engine) Store(table string) engine.Store {
 				"e = CASE WHEN " + live + " THEN t.e ELSE excluded.e END " +
 				"WHERE NOT " + live + " OR " + smallCount + " RETURNING v::bigint",
 
+			engine.IncrementIf: incrementIfSQL(t),
+
+			engine.Meter: meterSQL(t),
+
 			engine.Delete: "DELETE FROM " + t + " WHERE k = $1",
 
 			engine.DeleteIf: "DELETE FROM " + t + " t WHERE k = $1 AND " + live + " AND v = $2",
@@ -148,13 +152,20 @@ func (s *store) applyAlone(ctx context.Context, c run.Conn, op *engine.Op) (deci
 			return false, nil
 		}
 		return returning(ctx, c, st, &op.Count)
+	case engine.IncrementIf:
+		st.Args = append(st.Args, op.Reads(), op.By, ttl, op.Floor, op.Ceiling, op.MustExist)
+	case engine.Meter:
+		st.Args = append(st.Args, op.Reads(), op.By, ttl, op.Ceiling, op.Drain, op.Tick.Microseconds())
 	default:
 		return false, nil
 	}
-	if c.InTx() && op.Kind != engine.Set && op.Kind != engine.Add {
+	if c.InTx() && !op.Creates() {
 		if _, err := c.Exec(ctx, run.SQL(s.reserve, keyArray([]string{op.Key}), nil)); err != nil {
 			return false, err
 		}
+	}
+	if op.Counts() {
+		return countAlone(ctx, c, st, op)
 	}
 	if op.Done = false; op.Kind == engine.Replace || op.Kind == engine.Expire {
 		_, err = returning(ctx, c, st, &op.Done)
@@ -248,6 +259,11 @@ func (s *store) Keys(ctx context.Context, c run.Conn, from, to string) ([]string
 		}
 	}
 	return run.Column[string](ctx, c, run.SQL("SELECT k FROM "+s.name+" WHERE k >= $1 AND k < $2 ORDER BY k LIMIT $3", []byte(from), []byte(to), engine.MaxList))
+}
+
+func (s *store) List(ctx context.Context, c run.Conn, from, to string, values bool) ([]engine.Pair, error) {
+	return engine.ScanPairs(ctx, c, run.SQL("SELECT k, "+engine.OrNull(values, "v")+" FROM "+s.name+
+		" t WHERE k >= $1 AND k < $2 AND "+live+" ORDER BY k LIMIT $3", []byte(from), []byte(to), engine.MaxList))
 }
 
 func (s *store) Age(ctx context.Context, c run.Conn, d time.Duration) error {
