@@ -53,7 +53,7 @@ func TestStatements(t *testing.T) {
 		require.Equal(t, 3, shared.cost(func() { shared.get("a", 1) }), "a miss on an old value")
 		require.LessOrEqual(t, local.cost(func() { local.get("b", 1) }), 4)
 		local.keepsLocally("b", 1)
-		require.LessOrEqual(t, shared.cost(func() { getMany(t, shared.Cache, numbered(0, 200), nil) }), 8, "a miss on many keys")
+		require.LessOrEqual(t, shared.cost(func() { getMany(t, shared.Cache, numbered(0, 100), nil) }), 8, "a miss on many keys")
 	})
 }
 

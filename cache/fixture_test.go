@@ -56,6 +56,7 @@ func start(t *testing.T, dsn string, opts ...cache.Option) *process {
 
 func open[T any](p *process, opts ...cache.Option) *cache.Cache[T] {
 	p.t.Helper()
+	opts = append([]cache.Option{cache.WithPatience(patience), cache.WithSlowLoad(patience)}, opts...)
 	c, err := cache.New[T](inkanstore.From(p.db), "numbers", time.Hour, opts...)
 	require.NoError(p.t, err)
 	return c

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
 
+	"github.com/inkanstore/inkanstore/cache"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
@@ -91,7 +92,7 @@ func TestATransactionWithAnOlderSnapshotVoidsALoadOrFails(t *testing.T) {
 // The same goroutine has the transaction, so a wait for that would never end.
 func TestAMissBesideAnOpenInvalidationIsAnsweredAndNotKept(t *testing.T) {
 	each(t, func(t *testing.T, dsn string) {
-		p := start(t, dsn, withLocal)
+		p := start(t, dsn, withLocal, cache.WithPatience(cache.Patience))
 		slow, tx := p.loading("loading", 1), p.begin(sql.LevelDefault)
 		require.NoError(t, p.WithTx(tx).Invalidate(ctx, "loading", "k", "2"))
 		require.NoError(t, together(3, func(i int) (err error) {

@@ -3,6 +3,7 @@ package once
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,8 +15,12 @@ import (
 	"github.com/inkanstore/inkanstore/internal/sched"
 )
 
-// maxLease is well within the day for which the sweep leaves a claim.
-const maxLease = time.Hour
+const (
+	// maxLease is well within the day for which the sweep leaves a claim.
+	maxLease = time.Hour
+	// batchKeys keeps a batch brief next to a caller's patience.
+	batchKeys = 128
+)
 
 // claim is the value of a row that marks its key as being loaded; see [engine.ClaimTTL].
 //
@@ -76,47 +81,59 @@ type outcome struct {
 	err        error
 }
 
-// write sends ops, and waits for at most patience unless that is 0. A lone op
-// waits for a held row. Several do not, because they would hold the other rows
-// meanwhile, and could deadlock with a transaction of the app's.
+// write sends ops, a batch at a time, and gives each batch patience unless that
+// is 0. After one that fails as a whole, the rest fail with it.
 func (m *Manager) write(ctx context.Context, c run.Conn, ops []engine.Op, patience time.Duration) []outcome {
-	bounded := ctx
-	if patience > 0 {
-		var cancel context.CancelFunc
-		bounded, cancel = context.WithTimeout(ctx, patience)
-		defer cancel()
-	}
-	outcomes := make([]outcome, 0, len(ops))
-	note := func(done bool, err error) {
-		late := err != nil && patience > 0 && ctx.Err() == nil && (bounded.Err() != nil || c.Class(err) == fault.Held)
-		outcomes = append(outcomes, outcome{done && err == nil, late, err})
-	}
-	if len(ops) == 1 {
-		op := ops[0] // a copy, which the queue may go on using after a failure
-		note(m.KV.Write(bounded, c, &op))
-		return outcomes
-	}
 	sizes := make([]engine.Change, len(ops))
 	for i, op := range ops {
 		sizes[i].Key, sizes[i].Value = op.Key, op.Value
 	}
-	for _, chunk := range engine.Chunks(sizes, c.MaxPacket) {
-		some, batch := ops[len(outcomes):], make([]*engine.Op, len(chunk))
-		err := sched.Alone(bounded, c, run.WriteBatch, func(ctx context.Context, c run.Conn) error {
-			for i, op := range some[:len(batch)] {
-				batch[i] = &op
+	outcomes := make([]outcome, 0, len(ops))
+	note := func(done bool, err error) {
+		late := err != nil && patience > 0 && ctx.Err() == nil && (errors.Is(err, context.DeadlineExceeded) || c.Class(err) == fault.Held)
+		outcomes = append(outcomes, outcome{done && err == nil, late, err})
+	}
+	for some := range slices.Chunk(sizes, batchKeys) {
+		for _, chunk := range engine.Chunks(some, c.MaxPacket) {
+			batch, err := m.send(ctx, c, ops[len(outcomes):][:len(chunk)], patience)
+			for err != nil {
+				if note(false, err); len(outcomes) == len(ops) {
+					return outcomes
+				}
 			}
-			return m.KV.Apply(ctx, c, batch)
-		})
-		for _, op := range batch {
-			if err != nil {
-				note(false, err)
-			} else {
+			for _, op := range batch {
 				note(op.Done, op.Err)
 			}
 		}
 	}
 	return outcomes
+}
+
+// send returns copies of ops, with their results. A lone op waits for a held row.
+// Several do not, because they would hold the other rows meanwhile, and could
+// deadlock with a transaction of the app's.
+func (m *Manager) send(ctx context.Context, c run.Conn, ops []engine.Op, patience time.Duration) (batch []*engine.Op, err error) {
+	if patience > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
+	copies := func() []*engine.Op {
+		batch = make([]*engine.Op, len(ops))
+		for i, op := range ops {
+			batch[i] = &op
+		}
+		return batch
+	}
+	if len(ops) == 1 {
+		_, err = m.KV.Write(ctx, c, copies()[0])
+	} else {
+		err = sched.Alone(ctx, c, run.WriteBatch, func(ctx context.Context, c run.Conn) error { return m.KV.Apply(ctx, c, copies()) })
+	}
+	if err != nil && ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
+		err = errors.Join(err, ctx.Err())
+	}
+	return batch, err
 }
 
 // writeLater sends Fills in the background, for a caller that cannot wait for
