@@ -12,6 +12,7 @@ import (
 
 const (
 	cookieName = "webapp_session"
+	adminUser  = "admin@example.com"
 	maxEmail   = 254
 )
 
@@ -27,7 +28,7 @@ func (a *app) loggedIn(next http.Handler) handler {
 		case err != nil:
 			return err
 		case user == "":
-			http.Error(w, "Log in first.", http.StatusForbidden)
+			fail(w, http.StatusForbidden, "Log in first.")
 		default:
 			next.ServeHTTP(w, r)
 		}
@@ -109,11 +110,18 @@ func refuseLink(w http.ResponseWriter, err error) error {
 
 func (a *app) logout(w http.ResponseWriter, r *http.Request) error {
 	session, err := a.sessions.Get(r, cookieName)
-	if user := sessions.User(session); user != "" && r.PostFormValue("where") == "everywhere" {
-		err = a.sessions.LogoutEverywhere(r.Context(), user)
-	}
 	if err != nil {
 		return err
+	}
+	// The form names the user whom its tab shows, whose session may have ended since.
+	if user := r.PostFormValue("everywhere"); user != "" {
+		if current := sessions.User(session); current != user {
+			problem := "That session had already ended, so nobody was logged out. Log in as " + user + " and try again."
+			return page{User: current, Problem: problem}.render(w, http.StatusForbidden)
+		}
+		if err := a.sessions.LogoutEverywhere(r.Context(), user); err != nil {
+			return err
+		}
 	}
 	if err := a.sessions.Logout(r, w, session); err != nil {
 		return err

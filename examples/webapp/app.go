@@ -20,12 +20,14 @@ const (
 	requestsPerMinute = 300
 	linksPerAccount   = 5
 	maxBody           = 4 << 10
+	unavailable       = "The site is unavailable. Try again in a moment."
 	// jobLease is short, so that you soon see what becomes of a killed worker's export.
 	jobLease = 5 * time.Second
 )
 
 // app is the same in every worker, and keeps all its state in the database.
 type app struct {
+	latest   *inkanstore.Store // each user's latest export
 	limiter  *ratelimit.Limiter
 	attempts *logins.Attempts
 	links    *logins.Tokens
@@ -35,7 +37,7 @@ type app struct {
 }
 
 func newApp(store *inkanstore.Store) (*app, error) {
-	a := &app{sessions: sessions.New(store)}
+	a := &app{latest: store.Namespace("latest-export"), sessions: sessions.New(store)}
 	a.sessions.Options.Secure = false // only because this example has no HTTPS
 
 	var errs [5]error
@@ -49,13 +51,13 @@ func newApp(store *inkanstore.Store) (*app, error) {
 
 func (a *app) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /static/", http.FileServerFS(files))
 	mux.Handle("GET /{$}", handler(a.home))
 	mux.Handle("POST /link", handler(a.sendLink))
 	mux.Handle("GET /login", handler(a.openLink))
 	mux.Handle("POST /login", handler(a.login))
 	mux.Handle("POST /logout", handler(a.logout))
 	mux.Handle("POST /exports", a.loggedIn(a.keys.Middleware(a.caller)(handler(a.startExport))))
+	mux.Handle("GET /exports/latest", a.loggedIn(handler(a.latestExport)))
 	mux.Handle("/jobs/", a.jobs.Handler("/jobs", a.ownsJob))
 
 	limit := a.limiter.Middleware(ratelimit.WithTrustedProxies("127.0.0.1", "::1")) // the front
@@ -78,6 +80,6 @@ type handler func(http.ResponseWriter, *http.Request) error
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := h(w, r); err != nil {
 		log.Print(err)
-		http.Error(w, "The site is unavailable. Try again.", http.StatusServiceUnavailable)
+		fail(w, http.StatusServiceUnavailable, unavailable)
 	}
 }

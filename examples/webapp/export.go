@@ -33,10 +33,27 @@ func (a *app) startExport(w http.ResponseWriter, r *http.Request) error {
 		idempotency.Forget(r.Context()) // nothing was started, so a retry may try again
 		return err
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(http.StatusAccepted)
-	_ = json.NewEncoder(w).Encode(map[string]string{"id": id}) // fails only if the client has gone
+	if err := a.latest.Set(r.Context(), a.caller(r), id, time.Hour); err != nil {
+		return err
+	}
+	sendID(w, http.StatusAccepted, id)
 	return nil
+}
+
+// latestExport answers with the id of the user's latest export, which is empty if there is none.
+func (a *app) latestExport(w http.ResponseWriter, r *http.Request) error {
+	var id string
+	if _, err := a.latest.Get(r.Context(), a.caller(r), &id); err != nil {
+		return err
+	}
+	sendID(w, http.StatusOK, id)
+	return nil
+}
+
+func sendID(w http.ResponseWriter, status int, id string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]string{"id": id}) // fails only if the client has gone
 }
 
 // ownsJob reads the owner from the job's id, where startExport put it.

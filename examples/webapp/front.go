@@ -37,13 +37,16 @@ func runFront(ctx context.Context, port, workers int, dsn string) error {
 		}
 	}
 	fmt.Printf("%d workers serve ", workers)
-	return serve(ctx, port, f)
+	mux := http.NewServeMux()
+	mux.Handle("GET /static/", http.FileServerFS(files)) // here, so that an error page has them too
+	mux.Handle("/", f)
+	return serve(ctx, port, mux)
 }
 
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	worker := f.next()
 	if worker == nil {
-		http.Error(w, "no worker is running", http.StatusServiceUnavailable)
+		fail(w, http.StatusServiceUnavailable, unavailable)
 		return
 	}
 	proxy := httputil.ReverseProxy{Rewrite: func(p *httputil.ProxyRequest) {
@@ -51,6 +54,9 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.SetXForwarded()      // replaces whatever the client sent
 		p.Out.Host = p.In.Host // the cross-origin check compares it
 	}}
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) {
+		fail(w, http.StatusBadGateway, unavailable) // keep logs the worker's death
+	}
 	proxy.ServeHTTP(w, r)
 }
 

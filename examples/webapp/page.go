@@ -19,6 +19,17 @@ type page struct {
 	Confirm string // whose link was opened
 	Token   string
 	Problem string
+	Failed  bool // there is only the Problem to show
+}
+
+// Admin reports whether to link to the page of everybody's jobs.
+func (p page) Admin() bool { return p.User == adminUser }
+
+// fail answers with a page that says what went wrong.
+func fail(w http.ResponseWriter, status int, problem string) {
+	if err := (page{Failed: true, Problem: problem}).render(w, status); err != nil {
+		http.Error(w, problem, status)
+	}
 }
 
 func (p page) render(w http.ResponseWriter, status int) error {

@@ -28,17 +28,25 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// eachSite runs a test on the whole program: as it starts by default, and on MySQL.
+// startSite runs the whole program until stop is called, and returns its URL.
+func startSite(t *testing.T, args ...string) (site string, stop func()) {
+	front := testproc.Start(t, "webapp", append(args, "-port", "0")...)
+	site = strings.TrimPrefix(front.Line(), "3 workers serve ")
+	require.Regexp(t, `^http://127\.0\.0\.1:\d+$`, site)
+	return site, func() {
+		front.Signal(os.Interrupt)
+		front.Wait()
+	}
+}
+
+// eachSite runs a test on the program as it starts by default, and on each server.
 func eachSite(t *testing.T, test func(t *testing.T, site string)) {
 	t.Parallel()
 	start := func(t *testing.T, args ...string) {
 		t.Parallel()
-		front := testproc.Start(t, "webapp", append(args, "-port", "0")...)
-		site := strings.TrimPrefix(front.Line(), "3 workers serve ")
-		require.Regexp(t, `^http://127\.0\.0\.1:\d+$`, site)
+		site, stop := startSite(t, args...)
+		defer stop()
 		test(t, site)
-		front.Signal(os.Interrupt)
-		front.Wait()
 	}
 	t.Run("sqlite", func(t *testing.T) { start(t) })
 	t.Run("mysql", func(t *testing.T) { start(t, "-dsn", testdb.MySQL(t)) })
@@ -107,8 +115,15 @@ func (b *browser) startExport(key string, rows int) string {
 	b.t.Helper()
 	started := b.export(key, rows)
 	require.Equal(b.t, http.StatusAccepted, started.status, started.body)
+	return b.jobIn(started)
+}
+
+func (b *browser) latestExport() string { return b.jobIn(b.get("/exports/latest")) }
+
+func (b *browser) jobIn(answer reply) string {
+	b.t.Helper()
 	var job struct{ ID string }
-	require.NoError(b.t, json.Unmarshal([]byte(started.body), &job))
+	require.NoError(b.t, json.Unmarshal([]byte(answer.body), &job))
 	return "/jobs/" + url.PathEscape(job.ID)
 }
 
@@ -184,7 +199,7 @@ func TestALogoutEndsAnOpenStream(t *testing.T) {
 		defer stream.Body.Close()
 		require.Equal(t, http.StatusOK, stream.StatusCode)
 
-		phone.do(http.MethodPost, "/logout", url.Values{"where": {"everywhere"}})
+		phone.do(http.MethodPost, "/logout", url.Values{"everywhere": {"alice@example.com"}})
 		events, err := io.ReadAll(stream.Body)
 		require.NoError(t, err)
 		assert.Contains(t, string(events), "did not allow the request again")
@@ -214,7 +229,7 @@ func TestLoginsAndLogouts(t *testing.T) {
 		tablet.do(http.MethodPost, "/logout", nil)
 		assert.False(t, tablet.isLoggedIn())
 		assert.True(t, laptop.isLoggedIn())
-		phone.do(http.MethodPost, "/logout", url.Values{"where": {"everywhere"}})
+		phone.do(http.MethodPost, "/logout", url.Values{"everywhere": {"alice@example.com"}})
 		assert.False(t, laptop.isLoggedIn())
 
 		assert.Equal(t, http.StatusBadRequest, laptop.askForLink("no address").status)
