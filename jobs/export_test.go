@@ -3,4 +3,4 @@ package jobs
 import "time"
 
 // WithStreamLife replaces the time after which an event stream ends.
-func WithStreamLife(d time.Duration) Option { return func(m *Manager) { m.streamLife = d } }
+func WithStreamLife(d time.Duration) Option { return func(c *config) { c.streamLife = d } }

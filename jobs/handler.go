@@ -69,7 +69,7 @@ func (h *handler) guard(serve func(http.ResponseWriter, *http.Request, string) e
 		case errors.Is(err, ErrNotFound), errors.Is(err, inkanstore.ErrInvalidKey):
 			http.Error(w, "no such job", http.StatusNotFound)
 		case err != nil:
-			h.logFailure(r.Context(), "serve a request", err)
+			h.settings.LogFailure(r.Context(), "serve a request", err)
 			fail(w, r)
 		}
 	}

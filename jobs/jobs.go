@@ -1,8 +1,10 @@
-// Package jobs runs a function in the background under an id. Any process can
-// read its state, follow it live and cancel it.
+// Package jobs is a durable job queue in the app's own database. A job is
+// enqueued in the same transaction as the app's rows, runs in any process that
+// works the queue, and is retried if it fails or its process dies.
 //
-// It is no queue: a job runs in the process that started it, at once, and once.
-// If that process dies, the job has failed.
+// [Define] gives a kind of job its function, [Kind.Enqueue] adds a job, and
+// [Manager.Work] runs them. [Manager.Start] is for a job that runs here and now,
+// once. Any process can read a job's state, follow it live and cancel it.
 package jobs
 
 import (
@@ -12,127 +14,157 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"time"
+	"sync"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/keys"
+	"github.com/inkanstore/inkanstore/internal/queue"
+	"github.com/inkanstore/inkanstore/internal/run"
 )
 
 var (
 	// ErrExists means that the id belongs to a job whose record has not expired.
-	ErrExists = errors.New("jobs: a job has this id already")
+	ErrExists = queue.ErrExists
 	// ErrNotFound means that no job has the id, or that its record has expired.
-	ErrNotFound = errors.New("jobs: no such job")
+	ErrNotFound = queue.ErrNotFound
+	// ErrWrongState means that a job cannot be retried or deleted as it is now.
+	ErrWrongState = queue.ErrWrongState
+	// ErrDuplicate means that a job cannot be retried, because another has its [Unique] key.
+	ErrDuplicate = queue.ErrDuplicate
+	// ErrInvalid is a definition, option, schedule or filter that makes no sense.
+	ErrInvalid = errors.New("jobs: invalid")
 	// ErrCanceled is the [context.Cause] of a job's context after [Manager.Cancel].
-	ErrCanceled = errors.New("jobs: the job was canceled")
+	ErrCanceled = queue.ErrCanceled
+	// ErrStopped is the [context.Cause] of a job's context when [Manager.Work] hands the job back.
+	ErrStopped = queue.ErrStopped
 )
 
-// Manager starts, reads and cancels jobs. It is safe for concurrent use, and
-// needs no closing: the plugin's Shutdown waits for running jobs, and its Close
-// ends their contexts.
+// Manager enqueues, runs, reads and cancels jobs. It is safe for concurrent use,
+// and needs no closing: the plugin's Shutdown waits for running jobs, and its
+// Close ends their contexts.
 type Manager struct {
-	given            *inkanstore.Store // perhaps in the caller's transaction
-	store            *inkanstore.Store // never in one
-	lease            time.Duration
-	retention        time.Duration
-	progressInterval time.Duration
-	streamLife       time.Duration
-	logger           *slog.Logger
-	origins          *http.CrossOriginProtection
+	config
+	given *inkanstore.Store // perhaps in the caller's transaction
+	store *inkanstore.Store // never in one
+	table *queue.Table      // nil if the plugin is not registered
+	scope int64
+	plan  queue.Plan
+
+	mu        sync.Mutex        // guards all below
+	queues    map[string]string // of each kind that is defined
+	schedules map[[2]string]bool
+	mistakes  error // of Define
 }
 
-// Option configures a Manager.
-type Option func(*Manager)
-
-// WithLease sets how soon after its process dies a job shows as failed. A database
-// outage of over half that may fail a job too. The default is 30 s.
-func WithLease(d time.Duration) Option { return func(m *Manager) { m.lease = d } }
-
-// WithRetention sets how long a job's record is kept after it ends. The default
-// is 24 hours.
-func WithRetention(d time.Duration) Option { return func(m *Manager) { m.retention = d } }
-
-// WithProgressInterval sets the shortest time between two writes of a job's
-// progress, however often it reports. The default is 250 ms.
-func WithProgressInterval(d time.Duration) Option { return func(m *Manager) { m.progressInterval = d } }
-
-// WithLogger sets where panics, and failures that no call returns, are logged.
-// The default is [slog.Default].
-func WithLogger(logger *slog.Logger) Option { return func(m *Manager) { m.logger = logger } }
-
-// WithCrossOriginProtection replaces the check on [Manager.Handler]'s cancel,
-// for a page on another origin that is to be trusted.
-func WithCrossOriginProtection(p *http.CrossOriginProtection) Option {
-	return func(m *Manager) { m.origins = p }
-}
-
-// New returns a Manager in the namespace "jobs". It fails on a nil store or an
-// invalid option.
+// New returns a Manager whose jobs are apart from those of any other prefix or
+// namespace. The first one creates the package's tables, or checks them, as
+// db.Use does the plugin's. If they are missing and cannot be made, the error is
+// [inkanstore.ErrSchema], and has the statements that make them.
 //
-// If the store is in a transaction, Start returns [inkanstore.ErrInTransaction],
-// and Cancel takes effect when the transaction commits.
+// If the store is in a transaction, Enqueue, Cancel, Retry and Delete are part of
+// it, and Start and Work return [inkanstore.ErrInTransaction].
 func New(store *inkanstore.Store, opts ...Option) (*Manager, error) {
 	if store == nil {
 		return nil, errors.New("jobs: New needs a store, such as inkanstore.From(db)")
 	}
-	store = store.Namespace("jobs")
-	m := &Manager{
-		given:            store,
-		store:            store.WithoutTx(),
-		lease:            30 * time.Second,
-		retention:        24 * time.Hour,
-		progressInterval: 250 * time.Millisecond,
-		streamLife:       defaultStreamLife,
-	}
-	for _, opt := range opts {
-		if opt == nil {
-			return nil, errors.New("jobs: New was given a nil Option")
-		}
-		opt(m)
-	}
-	m.logger = cmp.Or(m.logger, slog.Default())
-	m.origins = cmp.Or(m.origins, http.NewCrossOriginProtection())
-	if err := errors.Join(
-		checkDuration("WithLease", m.lease),
-		checkDuration("WithRetention", m.retention),
-		checkDuration("WithProgressInterval", m.progressInterval),
-	); err != nil {
+	c, err := newConfig(opts)
+	if err != nil {
 		return nil, err
+	}
+	store = store.Namespace("jobs")
+	m := &Manager{config: c, given: store, store: store.WithoutTx(), queues: map[string]string{}, schedules: map[[2]string]bool{}}
+	m.settings.Logger = cmp.Or(m.settings.Logger, slog.Default())
+	m.origins = cmp.Or(m.origins, http.NewCrossOriginProtection())
+	m.plan.Settings, m.plan.Workers = &m.settings, m.workersOf
+	v := viewOf(m.store)
+	if v.Check() != nil {
+		return m, nil // each call returns that
+	}
+	name, err := m.tableName(v.Core.Config.Tables[core.StoreTable])
+	if err != nil {
+		return nil, err
+	}
+	mark, _ := v.Space.Range()
+	m.table, m.scope = queue.Of(v.Core, name), queue.Number(mark)
+	// Now, and not in the first call, which may be in a transaction that the set-up would wait for.
+	if !m.table.Ready() {
+		if _, err := m.table.Conn(context.Background(), v); err != nil {
+			return nil, err
+		}
 	}
 	return m, nil
 }
 
-func checkDuration(option string, d time.Duration) error {
-	if d < time.Millisecond || d > 5*365*24*time.Hour {
-		return fmt.Errorf("jobs: %s(%v) is not between a millisecond and five years: %w", option, d, inkanstore.ErrInvalidTTL)
+func viewOf(store *inkanstore.Store) *core.View { return (*core.Handle)(store).View() }
+
+// conn checks that a store is usable, and finds where its jobs' statements go.
+func (m *Manager) conn(ctx context.Context, store *inkanstore.Store) (run.Conn, error) {
+	if err := viewOf(store).Check(); err != nil {
+		return run.Conn{}, err
 	}
-	return nil
+	return m.table.Conn(ctx, viewOf(store))
 }
 
-// Get returns a job's status, or [ErrNotFound].
-func (m *Manager) Get(ctx context.Context, id string) (Status, error) {
-	seen, err := m.look(ctx, id)
-	return seen.status(id), err
+// do runs one operation, and tells the plugin's observer.
+func (m *Manager) do(ctx context.Context, operation string, store *inkanstore.Store, fn func(run.Conn) error) error {
+	done := viewOf(store).Observe(ctx, operation)
+	c, err := m.conn(ctx, store)
+	if err == nil {
+		err = fn(c)
+	}
+	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrExists) {
+		done(0, false, nil)
+	} else {
+		done(0, true, err)
+	}
+	return err
 }
 
-// Cancel asks a job to stop, by ending its context in whichever process runs
-// it. It does not wait for that. A job that has ended stays as it is, and that
-// is no error; an unknown one is [ErrNotFound].
-func (m *Manager) Cancel(ctx context.Context, id string) error {
-	// A write that changes nothing comes first. On SQLite, a transaction that has
-	// only read fails at its first write if the job is writing just then.
-	if _, err := m.given.Expire(ctx, cancelKey("of "+id), 0); err != nil && !errors.Is(err, inkanstore.ErrInvalidKey) {
-		return err
+// stored returns an id or key as a row has it: itself, or its hash if it is long.
+func stored(what, key string) (string, error) { return keys.Space{}.Encode(what, key) }
+
+// name gives a job an id of the app's choice.
+func name(j *queue.Job, id string) (err error) {
+	if id == "" {
+		return fmt.Errorf("%w: the job's id is empty", inkanstore.ErrInvalidKey)
 	}
-	job, err := read(ctx, m.given, id)
-	if err != nil || job.State != Running {
-		return err
+	if j.ID, err = stored("the job's id", id); j.ID != id {
+		j.Noted.LongID = id
 	}
-	// The key is for a job that is not listening yet, or misses the message.
-	if err := m.given.Set(ctx, cancelKey(job.Run), true, m.runningTTL()); err != nil {
-		return err
-	}
-	return m.given.Publish(ctx, cancelKey(job.Run), true)
+	return err
 }
 
-// runningTTL is for the keys of a running job, which its heartbeat renews.
-func (m *Manager) runningTTL() time.Duration { return m.lease + m.retention }
+// Work runs the jobs of the kinds that are defined here, and enqueues the ticks of
+// their schedules, until ctx ends. It then lets running jobs finish for the time
+// of [WithGrace], hands back the rest, and returns nil. The plugin's Shutdown or
+// Close stops it too, and then it returns [inkanstore.ErrClosed].
+//
+// It rides out any failure of the database, and logs it. It fails at once if a
+// call of [Define] was wrong. Jobs' contexts have the values of ctx, but not its end.
+func (m *Manager) Work(ctx context.Context) error {
+	if err := m.mayWork(ctx); err != nil {
+		return err
+	}
+	return m.table.Work(ctx, &m.plan)
+}
+
+// RunDue is Work that returns as soon as no job is due or running here, with the
+// number of attempts that it made. It is for tests, and for a process that is
+// started now and then to empty the queue.
+func (m *Manager) RunDue(ctx context.Context) (attempts int, err error) {
+	if err := m.mayWork(ctx); err != nil {
+		return 0, err
+	}
+	return m.table.RunDue(ctx, &m.plan)
+}
+
+func (m *Manager) mayWork(ctx context.Context) error {
+	c, err := m.conn(ctx, m.given)
+	if c.InTx() {
+		return fmt.Errorf("jobs: a Manager that works needs a store that is outside any transaction: %w", inkanstore.ErrInTransaction)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return errors.Join(err, m.mistakes)
+}

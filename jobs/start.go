@@ -1,16 +1,13 @@
 package jobs
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"math"
-	"runtime/debug"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/codec"
+	"github.com/inkanstore/inkanstore/internal/queue"
+	"github.com/inkanstore/inkanstore/internal/run"
 )
 
 // Func is the work of a job. It may call report as often as it likes, from any
@@ -27,63 +24,48 @@ type Func func(ctx context.Context, report func(Progress)) (result any, err erro
 
 // Start runs fn in a new goroutine, and returns once every process can see the
 // job. Of many that start one id, in any process, one runs and the others get
-// [ErrExists]. After any error, fn has not run and never will.
+// [ErrExists]. After any error, fn has not run and never will. It is not retried,
+// and if this process dies, it has failed.
 //
 // A rollback could not take the job back, so on a store that is in a transaction
 // Start returns [inkanstore.ErrInTransaction].
 func (m *Manager) Start(ctx context.Context, id string, fn Func) error {
-	switch {
-	case id == "":
-		return fmt.Errorf("%w: the job's id is empty", inkanstore.ErrInvalidKey)
-	case fn == nil:
-		return errors.New("jobs: Start needs a function")
-	}
-	job := record{Run: rand.Text(), State: Running}
-	// Locked first, so that nobody sees a running job without its lock.
-	lease, err := m.given.Lock(ctx, job.Run, inkanstore.LockTTL(m.lease), inkanstore.LockRenew())
-	if errors.Is(err, inkanstore.ErrInTransaction) {
-		return fmt.Errorf("jobs: the job would run even after a rollback, so start it after the commit: %w", inkanstore.ErrInTransaction)
-	}
-	if err != nil {
-		return err
-	}
-	added, err := m.store.Add(ctx, jobKey(id), job, m.runningTTL())
-	if !added {
-		m.logFailure(ctx, "unlock", lease.Unlock(ctx))
-		return cmp.Or(err, ErrExists)
-	}
-	go m.newWorker(id, job, lease).run(fn)
-	return nil
-}
-
-// call runs fn, and sends how it ended, however it ends.
-func (m *Manager) call(ctx context.Context, fn Func, report func(Progress), ended chan<- record) {
-	end := record{State: Failed, Error: "the job's goroutine exited"}
-	defer func() {
-		if value := recover(); value != nil {
-			// The value and the stack are for the log, not for whoever watches.
-			end = record{State: Failed, Error: "the job panicked"}
-			m.logger.ErrorContext(ctx, "jobs: a job panicked", "panic", value, "stack", string(debug.Stack()))
+	return m.do(ctx, "start_job", m.given, func(c run.Conn) error {
+		job := new(queue.Job)
+		job.Scope = m.scope
+		switch err := name(job, id); {
+		case err != nil:
+			return err
+		case fn == nil:
+			return errors.New("jobs: Start needs a function")
+		case c.InTx():
+			return fmt.Errorf("jobs: the job would run even after a rollback, so start it after the commit, or enqueue it: %w", inkanstore.ErrInTransaction)
 		}
-		ended <- end
-	}()
-	result, err := fn(ctx, report)
-	end = outcome(result, err, context.Cause(ctx))
+		if err := checkNotOld(ctx, m.store, id); err != nil {
+			return err
+		}
+		return m.table.Start(ctx, c, job, &m.settings, func(ctx context.Context, a *queue.Attempt) queue.Verdict {
+			result, err := fn(ctx, func(p Progress) { a.Report(queue.Progress(p)) })
+			return m.outcome(c, result, err, context.Cause(ctx))
+		})
+	})
 }
 
-// outcome is the end of a job that returned. Cause is that of its context.
-func outcome(result any, err, cause error) record {
+// outcome is the end of a job from Start that returned. Cause is that of its context.
+func (m *Manager) outcome(c run.Conn, result any, err, cause error) queue.Verdict {
 	switch {
-	case err != nil && errors.Is(cause, ErrCanceled):
-		return record{State: Canceled}
-	case cause != nil && errors.Is(err, context.Canceled):
-		return record{State: Failed, Error: diedText}
+	case cause != nil && !errors.Is(cause, ErrCanceled) && errors.Is(err, context.Canceled):
+		return queue.Verdict{Ending: queue.Death}
 	case err != nil:
-		return record{State: Failed, Error: clip(err.Error()), PublicError: clip(publicMessage(err))}
+		return failure(queue.Fatal, err)
+	case result == nil:
+		return queue.Verdict{Ending: queue.Success}
 	}
-	raw, err := codec.Encode(result, math.MaxInt) // the store has the limit
-	if err != nil {
-		return record{State: Failed, Error: clip("the job's result cannot be stored: " + err.Error())}
+	raw, err := m.encode(c, result)
+	if errors.Is(err, inkanstore.ErrTooLarge) {
+		return queue.Verdict{Ending: queue.Fatal, Error: "the job's result is too large to store"}
+	} else if err != nil {
+		return failure(queue.Fatal, fmt.Errorf("the job's result cannot be stored: %w", err))
 	}
-	return record{State: Succeeded, Result: raw}
+	return queue.Verdict{Ending: queue.Success, Result: raw}
 }

@@ -63,10 +63,10 @@ func (h *handler) serveEvents(w http.ResponseWriter, r *http.Request, id string)
 	case ctx.Err() != nil:
 		cut = errTimeUp
 	case err != nil:
-		h.logFailure(ctx, "follow a job", err)
+		h.settings.LogFailure(ctx, "follow a job", err)
 		cut = errUnavailable
 	case errors.Is(cut, errBuffered):
-		h.warnBuffered.Do(func() { h.logFailure(ctx, "stream events", cut) })
+		h.warnBuffered.Do(func() { h.settings.LogFailure(ctx, "stream events", cut) })
 	}
 	askToReconnect(w, cut)
 	return nil
@@ -98,14 +98,14 @@ func (s *stream) send(ctx context.Context, status Status, changed bool) error {
 		if err != nil {
 			return errUnavailable
 		}
-		if event = "data: " + string(data) + "\n\n"; status.State != Running {
+		if event = "data: " + string(data) + "\n\n"; status.State.Final() {
 			event = "id: " + finalEvent + "\n" + event
 		}
 	}
 	if _, err := io.WriteString(s.w, event); err != nil {
 		return errUnavailable
 	}
-	if status.State != Running {
+	if status.State.Final() {
 		return nil // the end of the response delivers it
 	}
 	return flush(s.w)

@@ -4,21 +4,50 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"time"
 
-	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/engine"
+	"github.com/inkanstore/inkanstore/internal/group"
+	"github.com/inkanstore/inkanstore/internal/queue"
+	"github.com/inkanstore/inkanstore/internal/run"
 )
 
-// A watcher looks again when the job's lease would run out, but within these
-// bounds. The upper one also keeps an event stream from falling silent.
-const (
-	minLookPause = 10 * time.Millisecond
-	maxLookPause = 15 * time.Second
-)
+// Get returns a job's status, or [ErrNotFound].
+func (m *Manager) Get(ctx context.Context, id string) (Status, error) {
+	seen, err := m.look(ctx, id, engine.WithResult)
+	if err != nil {
+		return Status{}, err
+	}
+	return statusOf(seen.Job), nil
+}
+
+// Inspect is Get with all that is known of the job.
+func (m *Manager) Inspect(ctx context.Context, id string) (Info, error) {
+	seen, err := m.look(ctx, id, engine.WithArgs)
+	if err != nil {
+		return Info{}, err
+	}
+	return infoOf(seen.Job), nil
+}
+
+func (m *Manager) look(ctx context.Context, id string, detail engine.Detail) (seen *queue.Sight, err error) {
+	err = m.do(ctx, "get_job", m.store, func(c run.Conn) error {
+		key, err := stored("the job's id", id)
+		if err != nil {
+			return err
+		}
+		if seen, err = m.table.Look(ctx, c, m.scope, key, detail); errors.Is(err, ErrNotFound) {
+			seen = new(queue.Sight)
+			seen.Job, err = m.adopt(ctx, c, id)
+		}
+		return err
+	})
+	return seen, err
+}
 
 // Watch yields a job's status now, and then after each change, from any process.
-// It ends after a final state or an error, such as [ErrNotFound] or the
-// context's. A job that has ended already yields its end.
+// Changes that follow each other closely may come as one. It ends after a final
+// state or an error, such as [ErrNotFound] or the context's. A job that has ended
+// already yields its end.
 func (m *Manager) Watch(ctx context.Context, id string) iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
 		err := m.follow(ctx, id, func(status Status, changed bool) bool { return !changed || yield(status, nil) })
@@ -28,80 +57,28 @@ func (m *Manager) Watch(ctx context.Context, id string) iter.Seq2[Status, error]
 	}
 }
 
-// watcher follows one run of a job.
-type watcher struct {
-	*Manager
-	id   string
-	last record
-	// tell also hears of each look that found no change. It returns false to stop.
-	tell func(status Status, changed bool) bool
-}
-
+// follow tells of each look at a job, until the job has finished or tell returns false.
 func (m *Manager) follow(ctx context.Context, id string, tell func(status Status, changed bool) bool) error {
-	job, err := m.look(ctx, id)
-	if err != nil || !tell(job.status(id), true) || job.State != Running {
-		return err
-	}
-	w := &watcher{Manager: m, id: id, last: job, tell: tell}
-	for {
-		if err := w.subscribe(ctx); !errors.Is(err, inkanstore.ErrMessagesLost) {
-			return err
-		}
-	}
-}
-
-// subscribe follows the job for as long as one subscription lasts.
-func (w *watcher) subscribe(ctx context.Context) error {
-	sub, err := w.store.Subscribe(ctx, jobKey(w.id))
-	if err != nil {
-		return err
-	}
-	defer sub.Close()
-	for {
-		// Read after subscribing, so that nothing falls in between.
-		job, err := w.look(ctx, w.id)
+	var last Status
+	for seq := int64(0); ; {
+		seen, err := m.look(ctx, id, engine.WithResult)
 		if err != nil {
 			return err
 		}
-		if job.Run != w.last.Run {
-			return ErrNotFound // it expired, and the id is another job's
+		if seq != 0 && seq != seen.Seq {
+			return ErrNotFound // it was deleted, and the id is another job's
 		}
-		if !w.advance(job) {
+		status := statusOf(seen.Job)
+		if !tell(status, status.State != last.State || status.Progress != last.Progress) || status.State.Final() {
 			return nil
 		}
-		if more, err := w.relay(sub, min(max(job.leaseLeft, minLookPause), maxLookPause)); !more {
+		if last, seq = status, seen.Seq; seq == 0 { // it has no row
+			group.Sleep(ctx, viewOf(m.store).Core.Config.Poll, nil)
+		} else {
+			m.table.Await(ctx, seen)
+		}
+		if err := ctx.Err(); err != nil {
 			return err
 		}
 	}
-}
-
-// relay passes on progress until it is time to look at the record again: after
-// the pause, or on word of the end. It reports whether to go on.
-func (w *watcher) relay(sub *inkanstore.Subscription, pause time.Duration) (more bool, err error) {
-	for due := time.After(pause); ; {
-		select {
-		case <-due:
-			return true, nil
-		case message, open := <-sub.Messages():
-			if !open {
-				return false, sub.Err()
-			}
-			var job record
-			if message.Decode(&job) != nil || job.Run != w.last.Run || job.State != Running {
-				return true, nil
-			}
-			if !w.advance(job) {
-				return false, nil
-			}
-		}
-	}
-}
-
-// advance tells of job unless it is old news, and reports whether to go on.
-func (w *watcher) advance(job record) bool {
-	changed := job.State != Running || job.Reports > w.last.Reports
-	if changed {
-		w.last = job
-	}
-	return w.tell(w.last.status(w.id), changed) && job.State == Running
 }

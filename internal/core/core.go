@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -77,6 +78,7 @@ type Core struct {
 	Locks  *locks.Manager
 	Once   *once.Manager
 	closed atomic.Bool
+	parts  sync.Map // a name to its Part
 }
 
 // Open creates the tables that are missing and checks them all, unless db is a
@@ -136,10 +138,12 @@ func Of(db *gorm.DB) (c *Core) {
 	return c
 }
 
-// Advance ages keys and leases by d. It moves the stored times back, since the
+// Advance ages keys, leases and parts by d. It moves the stored times back, since the
 // database's clock cannot be moved forward. The holders learn first, as they
 // would in real time.
 func (c *Core) Advance(ctx context.Context, d time.Duration) error {
 	c.Locks.Each(func(l *locks.Lease) { l.Age(d) })
-	return errors.Join(c.KV.Age(ctx, c.Tables[StoreTable].Background(), d), c.Locks.Age(ctx, c.Tables[LocksTable].Background(), d))
+	err := errors.Join(c.KV.Age(ctx, c.Tables[StoreTable].Background(), d), c.Locks.Age(ctx, c.Tables[LocksTable].Background(), d))
+	c.eachPart(func(p Part) { err = errors.Join(err, p.Age(ctx, d)) })
+	return err
 }

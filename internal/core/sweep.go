@@ -17,15 +17,19 @@ const maxSweep = 1_000_000
 // it stopped at its limit.
 func (c *Core) Sweep(ctx context.Context, route func(*run.Table) (run.Conn, error)) (total int64, capped bool, _ error) {
 	var failures []error
-	for table, sweep := range [TableCount]func(context.Context, run.Conn, int64) (int64, error){c.KV.Sweep, c.Feed.Sweep, c.Locks.Sweep} {
+	one := func(table *run.Table, sweep func(context.Context, run.Conn, int64) (int64, error)) {
 		var deleted int64
-		conn, err := route(c.Tables[table])
+		conn, err := route(table)
 		if err == nil {
 			deleted, err = sweep(ctx, conn, maxSweep)
 		}
 		total, capped = total+deleted, capped || deleted+engine.MaxList > maxSweep
 		failures = append(failures, err)
 	}
+	one(c.Tables[StoreTable], c.KV.Sweep)
+	one(c.Tables[EventsTable], c.Feed.Sweep)
+	one(c.Tables[LocksTable], c.Locks.Sweep)
+	c.eachPart(func(p Part) { one(p.Route(), p.Sweep) })
 	return total, capped, errors.Join(failures...)
 }
 

@@ -42,6 +42,7 @@ type Engine interface {
 	Store(table string) Store
 	Locks(table string) Locks
 	Events(table string) Events
+	Jobs(table, marks string) Jobs
 }
 
 // Outcome is part of each call that can share a batch.

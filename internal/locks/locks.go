@@ -106,6 +106,9 @@ func (m *Manager) Close() {
 	m.Each(func(l *Lease) { l.end(fault.ErrClosed) })
 }
 
+// Open ends when new locks are refused: at Drain or Close.
+func (m *Manager) Open() context.Context { return m.open }
+
 // Drain refuses new locks, ends the waits, and returns once no lease is held.
 func (m *Manager) Drain(ctx context.Context) error {
 	m.refuse()

@@ -34,6 +34,8 @@ type Index struct {
 	Name    string
 	Unique  bool
 	Columns []string
+	// Where, unless it is empty, is the rows to index on an engine that can leave some out.
+	Where string
 }
 
 // Parse reads a model.
@@ -44,7 +46,7 @@ func Parse(name string, model any) (*Table, error) {
 	}
 	t := &Table{Name: name, Renamed: name != parsed.Table, Fields: parsed.Fields, Primary: parsed.PrimaryFields[0]}
 	for _, found := range parsed.ParseIndexes() {
-		ix := Index{Name: found.Name, Unique: found.Class == "UNIQUE"}
+		ix := Index{Name: found.Name, Unique: found.Class == "UNIQUE", Where: found.Where}
 		for _, part := range found.Fields {
 			ix.Columns = append(ix.Columns, part.DBName)
 		}
@@ -103,7 +105,15 @@ func (q Quoter) CreateIndex(t *Table, ix Index) string {
 	if len(ix.Name) > longest {
 		ix.Name = fmt.Sprintf("%s_%08x", ix.Name[:longest-9], crc32.ChecksumIEEE([]byte(ix.Name)))
 	}
-	return "CREATE " + ix.Kind() + " IF NOT EXISTS " + q.Quote(ix.Name) + " ON " + q.Quote(t.Name) + " (" + q.Quote(ix.Columns...) + ")"
+	return "CREATE " + ix.Kind() + " IF NOT EXISTS " + q.Quote(ix.Name) + " ON " + q.Quote(t.Name) + " (" + q.Quote(ix.Columns...) + ")" + ix.Partial()
+}
+
+// Partial is the index's WHERE clause, or "".
+func (ix Index) Partial() string {
+	if ix.Where == "" {
+		return ""
+	}
+	return " WHERE (" + ix.Where + ")"
 }
 
 // Kind is INDEX or UNIQUE INDEX.

@@ -98,8 +98,9 @@ func exec(ctx context.Context, c run.Conn, st run.Stmt) (run.Result, error) {
 	return c.Exec(ctx, latest(c, st))
 }
 
-// scripts set up the plugin's own transactions. Those of hold wait for the app's function.
-type scripts struct{ brief, hold run.Script }
+// scripts set up the plugin's own transactions. Those of hold wait for the app's
+// function, and those of committed read nothing that may yet roll back.
+type scripts struct{ brief, hold, committed run.Script }
 
 // scriptsFor is by the name of the variable that has the isolation level.
 var scriptsFor = map[string]*scripts{
@@ -112,11 +113,11 @@ func newScripts(isolation string) *scripts {
 	// gaps, and lets a plain read see the rows of open transactions; every read that
 	// decides a result takes a lock, and so sees only what has committed. The
 	// timeouts have the server free the rows of a process that froze.
-	open := func(idleSeconds int) func(context.Context, *sql.Conn) (string, error) {
+	open := func(idleSeconds int, level string) func(context.Context, *sql.Conn) (string, error) {
 		set := fmt.Sprintf("SET @inkan_idle = @@wait_timeout, @inkan_read = @@net_read_timeout, @inkan_write = @@net_write_timeout, "+
 			"@inkan_wait = @@innodb_lock_wait_timeout, @inkan_level = @@%[1]s, "+
 			"SESSION wait_timeout = %[2]d, net_read_timeout = %[2]d, net_write_timeout = %[2]d, "+
-			"innodb_lock_wait_timeout = 1, %[1]s = 'READ-UNCOMMITTED', autocommit = 0", isolation, idleSeconds)
+			"innodb_lock_wait_timeout = 1, %[1]s = '%[3]s', autocommit = 0", isolation, idleSeconds, level)
 		undo := "SET SESSION wait_timeout = @inkan_idle, net_read_timeout = @inkan_read, net_write_timeout = @inkan_write, " +
 			"innodb_lock_wait_timeout = @inkan_wait, " + isolation + " = @inkan_level, autocommit = 1"
 		return func(ctx context.Context, conn *sql.Conn) (string, error) {
@@ -124,7 +125,11 @@ func newScripts(isolation string) *scripts {
 			return undo, err
 		}
 	}
-	return &scripts{brief: run.Script{Open: open(3)}, hold: run.Script{Open: open(10), Abandon: 13 * time.Second}}
+	return &scripts{
+		brief:     run.Script{Open: open(3, "READ-UNCOMMITTED")},
+		hold:      run.Script{Open: open(10, "READ-UNCOMMITTED"), Abandon: 13 * time.Second},
+		committed: run.Script{Open: open(3, "READ-COMMITTED")},
+	}
 }
 
 // briefly runs fn in a transaction that waits for nothing but the server.

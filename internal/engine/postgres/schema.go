@@ -199,8 +199,8 @@ func checkRules(ctx context.Context, c run.Conn, t *schema.Table, name string) e
 func checkIndexes(ctx context.Context, c run.Conn, t *schema.Table, name string) error {
 	found, err := run.Column[string](ctx, c, run.SQL("SELECT CASE WHEN indisprimary THEN 'PRIMARY KEY' WHEN indisunique THEN 'UNIQUE INDEX' ELSE 'INDEX' END || ' ' || "+
 		"(SELECT string_agg(COALESCE(attname, '?'), ', ' ORDER BY n) FROM unnest(indkey::int2[]) WITH ORDINALITY k (num, n) "+
-		"LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = num) "+
-		"FROM pg_index WHERE indrelid = $1::text::regclass AND indisvalid AND indimmediate AND indpred IS NULL", name))
+		"LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = num) || COALESCE(' WHERE ' || pg_get_expr(indpred, indrelid), '') "+
+		"FROM pg_index WHERE indrelid = $1::text::regclass AND indisvalid AND indimmediate", name))
 	if err != nil {
 		return err
 	}
@@ -208,8 +208,8 @@ func checkIndexes(ctx context.Context, c run.Conn, t *schema.Table, name string)
 		return t.Problem("needs PRIMARY KEY (%s)", t.Primary.DBName)
 	}
 	for _, want := range t.Indexes {
-		if columns := strings.Join(want.Columns, ", "); !slices.Contains(found, want.Kind()+" "+columns) {
-			return t.Problem("needs %s %s; CREATE %[1]s ON %[3]s (%s)", want.Kind(), want.Name, name, columns)
+		if columns := strings.Join(want.Columns, ", "); !slices.Contains(found, want.Kind()+" "+columns+want.Partial()) {
+			return t.Problem("needs %s %s; CREATE %[1]s ON %[3]s (%s)%s", want.Kind(), want.Name, name, columns, want.Partial())
 		}
 	}
 	return nil

@@ -1,0 +1,127 @@
+package mysql
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/inkanstore/inkanstore/internal/engine"
+	"github.com/inkanstore/inkanstore/internal/run"
+	"github.com/inkanstore/inkanstore/internal/schema"
+)
+
+// jobs is the tables of the job queue.
+type jobs struct{ engine.SteppedJobs }
+
+// Jobs implements [engine.Engine].
+func (Engine) Jobs(table, marks string) engine.Jobs {
+	return &jobs{engine.SteppedJobs{
+		JobTables: engine.JobTables{
+			Jobs: schema.Quote(table), Marks: schema.Quote(marks),
+			Clock: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', " + now + ") DIV 1000)",
+			Stmt:  jobStmt,
+			Text:  func(column string) string { return "CAST(" + column + " AS BINARY)" },
+			ByKey: byKey, ByLine: " FORCE INDEX (inkan_jobs_line)", ByGate: " FORCE INDEX (inkan_jobs_gate)",
+			ForUpdate: " FOR UPDATE", Skip: " SKIP LOCKED",
+		},
+		Transact: func(ctx context.Context, c run.Conn, fn func(context.Context, run.Conn) error) error {
+			return c.Tx(ctx, &serverOf(c).scripts.committed, fn)
+		},
+	}}
+}
+
+// jobStmt writes out the numbers of a statement that has nothing else, and all
+// lists of numbers. That takes one round trip, and no prepared shape for each length.
+func jobStmt(c run.Conn, query string, args ...any) run.Stmt {
+	const fewArgs = 32
+	keep := len(args) <= fewArgs
+	prepared := slices.ContainsFunc(args, func(arg any) bool {
+		json, isJSON := arg.([]byte)
+		_, isKey := arg.(string)
+		return isKey || (isJSON && json != nil)
+	})
+	st := engine.Bind(query, args, func(st *run.Stmt, arg any) string {
+		place := "?"
+		switch arg := arg.(type) {
+		case int64:
+			if !prepared {
+				return strconv.FormatInt(arg, 10)
+			}
+		case []int64:
+			keep = false
+			return engine.InList(arg)
+		case []string:
+			list := listing("", arg, "")
+			st.Args = append(st.Args, list.Args...)
+			return list.SQL
+		case []byte:
+			if place = text; !prepared {
+				return "NULL"
+			}
+		}
+		st.Args = append(st.Args, arg)
+		return place
+	})
+	st.Keep = keep && prepared
+	if strings.HasPrefix(query, "SELECT") && !strings.Contains(query, "FOR UPDATE") {
+		return st
+	}
+	return latest(c, st)
+}
+
+// insert is one statement where it may wait for a held row, and else has a transaction's limit on that.
+func (j *jobs) insert(ctx context.Context, c run.Conn, st run.Stmt) (result run.Result, err error) {
+	if c.Direct() {
+		return c.Exec(ctx, st)
+	}
+	err = j.Tx(ctx, c, func(ctx context.Context, c run.Conn) (err error) {
+		result, err = c.Exec(ctx, st)
+		return err
+	})
+	return result, err
+}
+
+func (j *jobs) Insert(ctx context.Context, c run.Conn, jobs []*engine.NewJob) error {
+	_, err := j.insert(ctx, c, j.InsertStmt(c, "", jobs...))
+	return err
+}
+
+func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (int64, error) {
+	const duplicate = 1062
+	st := j.InsertStmt(c, "", job)
+	st.Quiet = true
+	result, err := j.insert(ctx, c, st)
+	if numbered(err, duplicate) {
+		return 0, nil
+	}
+	return result.InsertID, err
+}
+
+// Save joins the table to the new values. An upsert would lock gaps in the index of ids.
+func (j *jobs) Save(ctx context.Context, c run.Conn, jobs []engine.Job) error {
+	if len(jobs) == 1 {
+		return j.SaveOne(ctx, c, &jobs[0])
+	}
+	var args []any
+	for i := range jobs {
+		args = append(append(args, engine.Args(jobs[i].Changes())...), jobs[i].Notes, jobs[i].Output, jobs[i].Seq)
+	}
+	return j.Exec(ctx, c, "UPDATE (SELECT ? state, ? line, ? turn, ? gate, ? attempts, ? max_attempts, ? due, ? finished, ? retention, ? notes, ? result, ? seq"+
+		strings.Repeat(" UNION ALL SELECT "+engine.Repeat("?", 12), len(jobs)-1)+") v STRAIGHT_JOIN "+j.Jobs+" j"+byKey+" ON j.seq = v.seq "+
+		"SET j.state = v.state, j.line = v.line, j.turn = v.turn, j.gate = v.gate, j.attempts = v.attempts, j.max_attempts = v.max_attempts, "+
+		"j.due = v.due, j.finished = v.finished, j.retention = v.retention, j.notes = COALESCE(v.notes, j.notes), j.result = COALESCE(v.result, j.result)", args...)
+}
+
+// Remove has the form of DELETE that takes an index hint.
+func (j *jobs) Remove(ctx context.Context, c run.Conn, seqs []int64) error {
+	return j.Exec(ctx, c, "DELETE "+j.Jobs+" FROM "+j.Jobs+byKey+" WHERE retention >= 0 AND seq IN ?", seqs)
+}
+
+func (j *jobs) TakeMark(ctx context.Context, c run.Conn, mark engine.Mark) (engine.Mark, error) {
+	return j.TakeMarkWith(ctx, c, mark, "ON DUPLICATE KEY UPDATE ahead = ahead")
+}
+
+func (j *jobs) DropMarks(ctx context.Context, c run.Conn, names []string) ([]string, error) {
+	return j.DropMarksWith(ctx, c, names, "DELETE "+j.Marks+" FROM "+j.Marks+byKey+" WHERE ahead >= 0 AND name IN ?")
+}

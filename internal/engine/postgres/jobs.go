@@ -1,0 +1,182 @@
+package postgres
+
+import (
+	"context"
+	"math/bits"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/inkanstore/inkanstore/internal/engine"
+	"github.com/inkanstore/inkanstore/internal/run"
+)
+
+// jobs is the tables of the job queue.
+type jobs struct {
+	engine.JobTables
+	// size grows by one each time that the table gets four times as large.
+	size atomic.Int64
+}
+
+// Jobs implements [engine.Engine].
+func (Engine) Jobs(table, marks string) engine.Jobs {
+	j := new(jobs)
+	j.JobTables = engine.JobTables{
+		Jobs: quotes.Quote(table), Marks: quotes.Quote(marks),
+		// A subquery is worked out once, not for each row.
+		Clock:     "(SELECT floor(date_part('epoch', statement_timestamp()) * 1000)::bigint)",
+		Stmt:      j.stmt,
+		Text:      func(column string) string { return column },
+		ForUpdate: " FOR UPDATE", Skip: " SKIP LOCKED",
+	}
+	return j
+}
+
+// stmt puts the table's size in a comment. The server keeps a statement's plan
+// until the table is next analyzed, and a queue can grow a thousandfold before
+// that. A plan to scan the empty table must not outlive it.
+func (j *jobs) stmt(_ run.Conn, query string, args ...any) run.Stmt {
+	query = strings.ReplaceAll(query, " IN ?", " = ANY(?)") + " /* size " + strconv.FormatInt(j.size.Load(), 10) + " */"
+	return engine.Bind(query, args, func(st *run.Stmt, arg any) string {
+		n := len(st.Args) + 1
+		place := "$" + strconv.Itoa(n)
+		switch value := arg.(type) {
+		case int64:
+			place += "::bigint"
+		case string:
+			arg = []byte(value)
+		case []byte:
+			if arg, place = nil, place+"::text"; value != nil {
+				arg = string(value)
+			}
+		case []int64:
+			arg, place = intArray(value), param(n, "bigint")
+		case []string:
+			arg, place = keyArray(value), param(n, "bytea")
+		case *column:
+			arg, place = value.arg(), param(n, value.kind)
+		}
+		st.Args = append(st.Args, arg)
+		return place
+	})
+}
+
+// column is an array that knows its type.
+type column struct {
+	array
+	kind string
+}
+
+// columns turns rows of arguments into an array for each column.
+func columns[T any](rows []T, values func(T) []any) []any {
+	var all []*column
+	for _, row := range rows {
+		for i, value := range values(row) {
+			if i == len(all) {
+				all = append(all, new(column))
+			}
+			switch c := all[i]; value := value.(type) {
+			case int64:
+				c.kind = "bigint"
+				c.addInt(value)
+			case string:
+				c.kind = "bytea"
+				c.addBytes(value)
+			case []byte:
+				c.kind = "text"
+				c.addText(value)
+			}
+		}
+	}
+	return engine.Args(all)
+}
+
+func shareColumns(shares []engine.Share) []any {
+	return columns(shares, func(s engine.Share) []any { return []any{s.Line, s.From, s.Count} })
+}
+
+func (j *jobs) Tx(ctx context.Context, c run.Conn, fn func(context.Context, run.Conn) error) error {
+	return briefly(ctx, c, fn)
+}
+
+func (j *jobs) Insert(ctx context.Context, c run.Conn, jobs []*engine.NewJob) error {
+	if len(jobs) == 1 {
+		_, err := c.Exec(ctx, j.InsertStmt(c, "", jobs[0]))
+		return err
+	}
+	const middle = "id, queue, kind, unique_key, limit_key, limit_count, priority, attempts, max_attempts"
+	return j.Exec(ctx, c, "INSERT INTO "+j.Jobs+engine.NewColumns+" SELECT scope, state, line, 0, "+middle+", 0, finished, retention, notes, result, args, "+
+		"turn + turn_from_now * "+j.Clock+", due + due_from_now * "+j.Clock+", "+j.Clock+" FROM unnest("+engine.Repeat("?", 21)+") "+
+		"v (scope, state, line, "+middle+", finished, retention, notes, result, args, turn, turn_from_now, due, due_from_now)",
+		columns(jobs, (*engine.NewJob).Values)...)
+}
+
+func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (seq int64, err error) {
+	_, err = returning(ctx, c, j.InsertStmt(c, " ON CONFLICT DO NOTHING RETURNING seq", job), &seq)
+	return seq, err
+}
+
+// Peek also notes the table's size, which comes back as the seq beside the time.
+func (j *jobs) Peek(ctx context.Context, c run.Conn, shares []engine.Share) ([]engine.Place, int64, error) {
+	places, err := engine.ScanPlaces(ctx, c, j.stmt(c, "SELECT 0, "+j.Clock+", pg_relation_size('"+j.Jobs+"') / 8192 UNION ALL "+
+		"SELECT head.* FROM unnest(?, ?, ?) s (l, since, n), "+
+		"LATERAL (SELECT line, turn, seq FROM "+j.Jobs+" WHERE line = l ORDER BY turn, seq LIMIT n) head", shareColumns(shares)...))
+	if at := slices.IndexFunc(places, func(p engine.Place) bool { return p.Line == 0 }); at >= 0 {
+		j.size.Store(int64(bits.Len64(uint64(places[at].Seq)) / 2)) //nolint:gosec // A size is not negative.
+	}
+	places, now := engine.TakeTime(places)
+	return places, now, err
+}
+
+func (j *jobs) AtGates(ctx context.Context, c run.Conn, shares []engine.Share) ([]engine.Place, error) {
+	return engine.ScanPlaces(ctx, c, j.stmt(c, "SELECT head.* FROM unnest(?, ?, ?) s (g, since, n), "+
+		"LATERAL (SELECT gate, 0, seq FROM "+j.Jobs+" WHERE gate > 0 AND gate BETWEEN g AND g + 1 ORDER BY gate, seq LIMIT n) head", shareColumns(shares)...))
+}
+
+// Claim returns the rows as it picked them. Its UPDATE runs although nothing reads from it.
+func (j *jobs) Claim(ctx context.Context, c run.Conn, shares []engine.Share, worker, turn int64) (jobs []engine.Job, err error) {
+	st := j.stmt(c, "WITH picked AS (SELECT head.* FROM unnest(?, ?, ?) s (l, since, n), "+
+		"LATERAL (SELECT * FROM "+j.Jobs+" WHERE line = l AND turn >= since ORDER BY turn, seq LIMIT n FOR UPDATE SKIP LOCKED) head), "+
+		"claimed AS (UPDATE "+j.Jobs+" SET state = ?, line = ?, turn = ?, attempts = attempts + 1, started = "+j.Clock+
+		" WHERE seq = ANY(ARRAY(SELECT seq FROM picked))) "+
+		"SELECT "+j.Columns(engine.WithArgs)+" FROM picked", append(shareColumns(shares), engine.JobRunning, worker, turn)...)
+	st.Writes = true
+	err = alone(ctx, c, func(ctx context.Context, c run.Conn) (err error) {
+		jobs, err = engine.ScanJobs(ctx, c, st, engine.WithArgs)
+		return err
+	})
+	return jobs, err
+}
+
+func (j *jobs) Succeed(ctx context.Context, c run.Conn, places []engine.Place, like *engine.Job) (done []int64, err error) {
+	lists := columns(places, func(p engine.Place) []any { return []any{p.Seq, p.Line, p.Turn} })
+	// The sums keep the planner from the index of lines, where a worker's finished jobs linger.
+	st := j.stmt(c, j.SucceedSQL()+" WHERE seq = ANY(ARRAY(SELECT job.seq FROM unnest(?, ?, ?) p (s, l, t), "+
+		"LATERAL (SELECT seq FROM "+j.Jobs+" WHERE seq = s AND line + 0 = l AND turn + 0 = t FOR UPDATE SKIP LOCKED) job)) RETURNING seq", engine.SucceedArgs(like, lists...)...)
+	st.Writes = true
+	err = alone(ctx, c, func(ctx context.Context, c run.Conn) (err error) {
+		done, err = run.Column[int64](ctx, c, st)
+		return err
+	})
+	return done, err
+}
+
+// Save names the rows twice, so that no plan joins the whole table to the arrays.
+func (j *jobs) Save(ctx context.Context, c run.Conn, jobs []engine.Job) error {
+	lists := columns(jobs, func(job engine.Job) []any { return append(engine.Args(job.Changes()), job.Notes, job.Output, job.Seq) })
+	return j.Exec(ctx, c, "UPDATE "+j.Jobs+" j SET state = v.state, line = v.line, turn = v.turn, gate = v.gate, attempts = v.attempts, "+
+		"max_attempts = v.max_attempts, due = v.due, finished = v.finished, retention = v.retention, "+
+		"notes = COALESCE(v.notes, j.notes), result = COALESCE(v.result, j.result) FROM unnest("+engine.Repeat("?", 12)+") "+
+		"v (state, line, turn, gate, attempts, max_attempts, due, finished, retention, notes, result, seq) WHERE j.seq = v.seq AND j.seq IN ?",
+		append(lists, engine.Seqs(jobs))...)
+}
+
+// TakeMark updates no row, but locks it all the same.
+func (j *jobs) TakeMark(ctx context.Context, c run.Conn, mark engine.Mark) (engine.Mark, error) {
+	return j.TakeMarkWith(ctx, c, mark, "ON CONFLICT (name) DO UPDATE SET ahead = 0 WHERE false")
+}
+
+func (j *jobs) DropMarks(ctx context.Context, c run.Conn, names []string) ([]string, error) {
+	return j.DropMarksWith(ctx, c, names, "DELETE FROM "+j.Marks+" WHERE name IN ?")
+}

@@ -1,0 +1,218 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/inkanstore/inkanstore/internal/engine"
+	"github.com/inkanstore/inkanstore/internal/fault"
+	"github.com/inkanstore/inkanstore/internal/group"
+	"github.com/inkanstore/inkanstore/internal/run"
+)
+
+// Kind is how to run one kind of job.
+type Kind struct {
+	Name, Queue string
+	// MaxAttempts is for a job that has no number of its own.
+	MaxAttempts int64
+	// Timeout is 0 for none.
+	Timeout time.Duration
+	// Backoff is the pause after a failed attempt.
+	Backoff func(attempt int) time.Duration
+	Run     func(context.Context, *Attempt) Verdict
+}
+
+// Attempt is a job in the process that runs it. Its Job does not change.
+type Attempt struct {
+	*Job
+	crew     *crew
+	kind     *Kind
+	settings *Settings
+	owner    *worker // nil for a job from Start
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	began    time.Time
+	ended    atomic.Bool
+	// completed is set once a transaction of the app's has the job's success in it.
+	completed atomic.Bool
+
+	mu          sync.Mutex // guards the next three
+	latest      Progress
+	reported    chan struct{} // nil until the first report, as is stopReports
+	stopReports context.CancelFunc
+}
+
+// begin makes an attempt of a job that the crew has claimed. Ctx gives it only its values.
+func (c *crew) begin(ctx context.Context, j *Job, kind *Kind, s *Settings, owner *worker) *Attempt {
+	a := &Attempt{Job: j, crew: c, kind: kind, settings: s, owner: owner, began: time.Now(), latest: j.Noted.Progress}
+	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	c.mu.Lock()
+	c.users++
+	c.attempts[a] = struct{}{}
+	c.mu.Unlock()
+	if c.lost() {
+		a.cancel(context.Cause(c.lease.Context()))
+	}
+	return a
+}
+
+// Start adds a job that is claimed from the first, and runs it in a new goroutine.
+func (t *Table) Start(ctx context.Context, conn run.Conn, j *Job, s *Settings, fn func(context.Context, *Attempt) Verdict) error {
+	c, err := t.join(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer c.leave(linger)
+	j.State, j.Line, j.Turn = engine.JobRunning, c.line, c.claims.Add(1)
+	j.Attempts, j.MaxAttempts, j.Retention = 1, 1, millis(s.Retention)
+	if err := t.withID(ctx, conn, j, func() (err error) {
+		j.Seq, err = t.add(ctx, conn, j.newRow(1, 0))
+		return err
+	}); err != nil {
+		c.doubt(j.Turn, err)
+		return err
+	}
+	go c.begin(ctx, j, &Kind{Run: fn}, s, nil).run()
+	return nil
+}
+
+// run calls the job's function, and records how it ended, however it ends.
+func (a *Attempt) run() {
+	v := Verdict{Ending: Mishap, Error: "the job's goroutine exited"}
+	defer func() {
+		if value := recover(); value != nil {
+			// The value and the stack are for the log, not for whoever watches.
+			v.Error = "the job panicked"
+			a.settings.Logger.ErrorContext(a.ctx, "jobs: a job panicked", "kind", a.Kind, "panic", value, "stack", string(debug.Stack()))
+		}
+		a.end(v)
+	}()
+	ctx := a.ctx
+	if a.kind.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, a.kind.Timeout)
+		defer cancel()
+	}
+	switch {
+	case a.Attempts > a.MaxAttempts:
+		v = Verdict{Ending: Overdrawn}
+	case a.queued() && a.ctx.Err() != nil:
+		v = Verdict{Ending: HandBack} // the lease ended while the job was being claimed
+	default:
+		v = a.kind.Run(ctx, a)
+	}
+}
+
+// checkOverdue gives up on a function that has ignored its time limit for as long as a lease.
+func (a *Attempt) checkOverdue() {
+	if limit := a.kind.Timeout; limit > 0 && time.Since(a.began) > limit+a.settings.Lease && !a.ended.Load() {
+		a.settings.Logger.ErrorContext(a.ctx, "jobs: a job ignores its context, and is left behind", "kind", a.Kind)
+		go a.end(Verdict{Ending: Mishap, Error: fmt.Sprintf("the job ran past its time limit of %v, and did not stop", limit)})
+	}
+}
+
+// end records the attempt's first verdict, and goes on trying for as long as the lease holds.
+func (a *Attempt) end(v Verdict) {
+	if a.ended.Swap(true) {
+		return
+	}
+	c := a.crew
+	a.cancel(nil)
+	a.mu.Lock()
+	if a.stopReports != nil {
+		a.stopReports()
+	}
+	a.mu.Unlock()
+	a.owner.returned(a)
+	if v.Ending == Success && a.completed.Load() {
+		// If that transaction has committed, the job has moved on, and this is not recorded.
+		v = Verdict{Ending: Mishap, Error: "the job's transaction was not committed"}
+	}
+	if v.Ending == Mishap && a.queued() {
+		v.Pause = a.backoff()
+	}
+	for failing := false; ; failing = true {
+		err := a.record(v)
+		if err == nil || errors.Is(err, errPassed) || errors.Is(err, ErrNotFound) {
+			break
+		}
+		if !failing {
+			a.settings.LogFailure(a.ctx, "record how a job ended", err)
+		}
+		if !group.Sleep(c.lease.Context(), min(a.settings.Lease/10, time.Second), nil) {
+			break
+		}
+	}
+	c.mu.Lock()
+	delete(c.attempts, a)
+	c.mu.Unlock()
+	c.leave(linger)
+	a.owner.recorded(a, v.Ending != Success || a.LimitKey != "")
+}
+
+func (a *Attempt) backoff() (pause time.Duration) {
+	defer func() {
+		if value := recover(); value != nil {
+			a.settings.Logger.ErrorContext(a.ctx, "jobs: a back-off function panicked", "kind", a.Kind, "panic", value)
+			pause = time.Minute
+		}
+	}()
+	return a.kind.Backoff(int(a.Attempts))
+}
+
+// record writes a verdict, unless the attempt is no longer the job's. It is safe to repeat.
+func (a *Attempt) record(v Verdict) error {
+	t := a.crew.Table
+	conn := t.route.Background()
+	ctx, cancel := conn.Bounded(context.Background())
+	defer cancel()
+	if v.Ending == Success && a.UniqueKey == "" {
+		s := &success{place: a.claim(), like: engine.Job{Retention: millis(a.settings.Retention), Output: v.Result}}
+		if notes := a.Noted; a.progress() != notes.Progress {
+			notes.Progress = a.progress()
+			s.like.Notes = notes.Encode()
+		}
+		err := t.successes.Do(ctx, conn, strconv.FormatInt(a.Seq, 36), len(v.Result)+len(s.like.Notes), s)
+		if (err == nil && s.done) || (err != nil && !errors.Is(err, fault.ErrClosed)) {
+			return err
+		}
+	}
+	return a.settleOn(ctx, conn, v)
+}
+
+func (a *Attempt) settleOn(ctx context.Context, conn run.Conn, v Verdict) error {
+	failedRetention := a.settings.FailedRetention
+	if !a.queued() {
+		failedRetention = a.settings.Retention
+	}
+	return a.crew.edit(ctx, conn, a.Seq, len(v.Result), func(j *Job) error {
+		if j.claim() != a.claim() {
+			return errPassed
+		}
+		j.MaxAttempts, j.Noted.Progress = a.MaxAttempts, a.progress()
+		if v.Ending == Mishap || v.Ending == Snooze {
+			j.Noted.Suspect = false // it ran, and its process lived
+		}
+		j.settle(v, millis(a.settings.Retention), millis(failedRetention))
+		return nil
+	})
+}
+
+// Complete makes the job's success part of the caller's transaction.
+func (a *Attempt) Complete(ctx context.Context, tx run.Conn, result []byte) error {
+	if a.ended.Load() {
+		return errPassed
+	}
+	err := a.settleOn(ctx, tx, Verdict{Ending: Success, Result: result})
+	if errors.Is(err, ErrNotFound) {
+		return errPassed
+	}
+	a.completed.Store(true) // also after an error, which the function may ignore
+	return err
+}

@@ -1,0 +1,138 @@
+// Package queue is the job queue behind package jobs: how a job moves from line
+// to line, and who moves it. docs/architecture.md has the whole picture.
+package queue
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/inkanstore/inkanstore/internal/core"
+	"github.com/inkanstore/inkanstore/internal/engine"
+	"github.com/inkanstore/inkanstore/internal/group"
+	"github.com/inkanstore/inkanstore/internal/run"
+	"github.com/inkanstore/inkanstore/internal/sched"
+)
+
+// The sentinels, which package jobs exports and documents.
+var (
+	ErrExists     = errors.New("jobs: a job has this id already")
+	ErrNotFound   = errors.New("jobs: no such job")
+	ErrCanceled   = errors.New("jobs: the job was canceled")
+	ErrWrongState = errors.New("jobs: the job's state does not allow that")
+	ErrDuplicate  = errors.New("jobs: another job with the same unique key has not finished")
+	ErrStopped    = errors.New("jobs: the worker is stopping")
+)
+
+// Table is one plugin's use of a jobs table. All Managers on it share it.
+type Table struct {
+	core  *core.Core
+	name  string
+	route *run.Table
+	rows  engine.Jobs
+	ready atomic.Bool
+
+	inserts   *sched.Queue[*engine.NewJob]
+	successes *sched.Queue[*success]
+	edits     *sched.Queue[*edit]
+	watching  watching
+
+	joining chan struct{} // held while a crew's lease is being acquired
+	mu      sync.Mutex    // guards crews and each one's users
+	crews   map[time.Duration]*crew
+	workers sync.Map // the set of *worker
+	// Adopted is the set of scopes that have no record left to bring over from the store.
+	Adopted sync.Map
+}
+
+// Of returns a plugin's table of that name. It sends no statement.
+func Of(c *core.Core, name string) *Table {
+	return core.Attach(c, "jobs "+name, func() *Table {
+		t := &Table{core: c, name: name, rows: c.Engine.Jobs(name, name+MarksSuffix), crews: map[time.Duration]*crew{}, joining: make(chan struct{}, 1)}
+		t.route = c.Router.Table(name, t.setUp)
+		t.inserts = sched.New(c.Group, sched.Config[*engine.NewJob]{
+			Use: run.WriteBatch, MaxKeys: 128, Send: t.rows.Insert, SQL: func(*engine.NewJob) string { return t.rows.InsertSQL() },
+		})
+		// Only the background uses these two, so no log shows their SQL.
+		t.successes = sched.New(c.Group, sched.Config[*success]{
+			Use: run.WriteBatch, MaxKeys: engine.MaxList, MaxPerKey: 1, Send: t.sendSuccesses, SQL: func(*success) string { return "" },
+		})
+		t.edits = sched.New(c.Group, sched.Config[*edit]{
+			Use: run.WriteBatch, MaxKeys: editPage, MaxPerKey: 1, Send: t.sendEdits, SQL: func(*edit) string { return "" },
+		})
+		return t
+	})
+}
+
+// Conn checks that a view is usable, and finds where its statements go. The first call sets the tables up.
+func (t *Table) Conn(ctx context.Context, v *core.View) (run.Conn, error) {
+	if err := v.Check(); err != nil {
+		return run.Conn{}, err
+	}
+	c, err := t.route.Conn(ctx, v.DB)
+	if err == nil && !t.Ready() {
+		t.ready.Store(true)
+	}
+	return c, err
+}
+
+// Ready implements [core.Part].
+func (t *Table) Ready() bool { return t.ready.Load() }
+
+// Route implements [core.Part].
+func (t *Table) Route() *run.Table { return t.route }
+
+// Age implements [core.Part].
+func (t *Table) Age(ctx context.Context, d time.Duration) error {
+	defer t.eachWorker(func(w *worker) { w.stir(); group.Nudge(w.aged) })
+	return t.transact(ctx, t.route.Background(), func(ctx context.Context, c run.Conn) error { return t.rows.Age(ctx, c, d) })
+}
+
+// Count counts a scope's jobs that are failed or not finished.
+func (t *Table) Count(ctx context.Context, c run.Conn, scope int64) ([]engine.JobCount, error) {
+	return t.rows.Count(ctx, c, scope)
+}
+
+func (t *Table) eachWorker(fn func(*worker)) {
+	t.workers.Range(func(w, _ any) bool {
+		fn(w.(*worker)) //nolint:forcetypeassert // Nothing else is stored.
+		return true
+	})
+}
+
+// transact runs fn in the caller's transaction, or else in one of its own.
+func (t *Table) transact(ctx context.Context, c run.Conn, fn func(context.Context, run.Conn) error) error {
+	return sched.Alone(ctx, c, run.Solo, func(ctx context.Context, c run.Conn) error { return t.rows.Tx(ctx, c, fn) })
+}
+
+func digest(parts ...string) [sha256.Size]byte {
+	return sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+}
+
+// Number returns an even number for a name, which lies among those of the ready lines.
+func Number(parts ...string) int64 {
+	sum := digest(parts...)
+	return max(int64(binary.BigEndian.Uint64(sum[:])>>3)<<1, engine.LineReady) //nolint:gosec // It has 61 bits.
+}
+
+// random returns 61 random bits.
+func random() int64 {
+	var b [8]byte
+	rand.Read(b[:])                                  // never fails
+	return int64(binary.BigEndian.Uint64(b[:]) >> 3) //nolint:gosec // It has 61 bits.
+}
+
+// millis rounds up, so that nothing comes early.
+func millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
+
+// pollPause is the pause between polls for something that last happened at a
+// given time. It grows with the time since: 6 ms after 100 ms.
+func (t *Table) pollPause(last time.Time) time.Duration {
+	return min(max(time.Since(last)/16, 3*time.Millisecond), t.core.Config.Poll)
+}

@@ -1,0 +1,115 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/engine"
+	"github.com/inkanstore/inkanstore/internal/fault"
+	"github.com/inkanstore/inkanstore/internal/run"
+	"github.com/inkanstore/inkanstore/internal/schema"
+)
+
+// jobRow describes the jobs table. [engine.Job] says what the columns mean.
+type jobRow struct {
+	Seq         int64          `gorm:"primaryKey;autoIncrement;index:inkan_jobs_line,priority:3;index:inkan_jobs_gate,priority:2"`
+	Scope       int64          `gorm:"not null;uniqueIndex:inkan_jobs_id,priority:2"`
+	State       int64          `gorm:"not null"`
+	Line        int64          `gorm:"not null;index:inkan_jobs_line,priority:1"`
+	Turn        int64          `gorm:"not null;index:inkan_jobs_line,priority:2"`
+	Gate        int64          `gorm:"not null;index:inkan_jobs_gate,priority:1,where:gate > 0"`
+	LimitCount  int64          `gorm:"not null"`
+	Priority    int64          `gorm:"not null"`
+	Attempts    int64          `gorm:"not null"`
+	MaxAttempts int64          `gorm:"not null"`
+	Created     int64          `gorm:"not null"`
+	Due         int64          `gorm:"not null"`
+	Started     int64          `gorm:"not null"`
+	Finished    int64          `gorm:"not null"`
+	Retention   int64          `gorm:"not null"`
+	ID          inkanstore.Key `gorm:"uniqueIndex:inkan_jobs_id,priority:1"`
+	Queue       inkanstore.Key `gorm:"not null"`
+	Kind        inkanstore.Key `gorm:"not null"`
+	UniqueKey   inkanstore.Key `gorm:"not null"`
+	LimitKey    inkanstore.Key `gorm:"not null"`
+	Args        inkanstore.Text
+	Notes       inkanstore.Text
+	Result      inkanstore.Text
+}
+
+// TableName returns the default name.
+func (jobRow) TableName() string { return DefaultName }
+
+// markRow describes the table of [engine.Mark].
+type markRow struct {
+	Name   inkanstore.Key `gorm:"primaryKey;not null"`
+	JobID  inkanstore.Key `gorm:"not null"`
+	Number int64          `gorm:"not null"`
+	Ahead  int64          `gorm:"not null"`
+}
+
+const (
+	// DefaultName is the jobs table's, and MarksSuffix makes the second table's name of that.
+	DefaultName = "inkan_jobs"
+	MarksSuffix = "_marks"
+	// versionMark has the number of the last migration that the tables have had.
+	versionMark = "version"
+)
+
+func describe(name string) ([]*schema.Table, error) {
+	marks, err := schema.Parse(name+MarksSuffix, &markRow{})
+	jobs, other := schema.Parse(name, &jobRow{})
+	return []*schema.Table{marks, jobs}, errors.Join(err, other)
+}
+
+// Migrations returns the statements of each migration, the first first. A
+// migration never changes once it is released.
+func Migrations(e engine.Engine, name string) ([][]string, error) {
+	tables, err := describe(name)
+	if err != nil {
+		return nil, err
+	}
+	return [][]string{append(e.DDL(tables[0]), e.DDL(tables[1])...)}, nil
+}
+
+// setUp creates or checks both tables, and notes their version.
+func (t *Table) setUp(ctx context.Context, c run.Conn) (limits run.Limits, _ error) {
+	migrations, err := Migrations(t.core.Engine, t.name)
+	if err != nil {
+		return limits, err
+	}
+	tables, err := describe(t.name)
+	for i := 0; i < len(tables) && err == nil; i++ {
+		limits, err = t.core.Engine.SetUp(ctx, c, tables[i], t.core.Config.AutoMigrate)
+	}
+	if errors.Is(err, fault.ErrSchema) {
+		return limits, &schemaError{err, slices.Concat(migrations...)}
+	} else if err != nil {
+		return limits, err
+	}
+	c.Limits = &limits
+	known := int64(len(migrations))
+	return limits, t.rows.Tx(ctx, c, func(ctx context.Context, c run.Conn) error {
+		mark, err := t.rows.TakeMark(ctx, c, engine.Mark{Name: versionMark, Number: known})
+		if err == nil && mark.Number > known {
+			return tables[1].Problem("has had migration %d, and this release knows only %d; run a later release", mark.Number, known)
+		}
+		return err
+	})
+}
+
+// schemaError is an engine's complaint, with the statements that these tables need.
+type schemaError struct {
+	error
+	ddl []string
+}
+
+func (e *schemaError) Unwrap() error { return e.error }
+
+func (e *schemaError) Error() string {
+	return fmt.Sprintf("%s\njobs.DDL returns:\n%s;", strings.ReplaceAll(e.error.Error(), "inkanstore.DDL", "jobs.DDL"), strings.Join(e.ddl, ";\n"))
+}
