@@ -42,6 +42,11 @@ func (a *app) caller(r *http.Request) string {
 	return user
 }
 
+func (a *app) isAdmin(r *http.Request) (bool, error) {
+	user, err := a.user(r)
+	return user == adminUser, err
+}
+
 func (a *app) home(w http.ResponseWriter, r *http.Request) error {
 	user, err := a.user(r)
 	if err != nil {

@@ -8,9 +8,12 @@ import (
 	"strconv"
 	"time"
 
+	"gorm.io/gorm"
+
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/idempotency"
 	"github.com/inkanstore/inkanstore/jobs"
+	"github.com/inkanstore/inkanstore/jobs/admin"
 	"github.com/inkanstore/inkanstore/logins"
 	"github.com/inkanstore/inkanstore/ratelimit"
 	"github.com/inkanstore/inkanstore/sessions"
@@ -21,23 +24,27 @@ const (
 	linksPerAccount   = 5
 	maxBody           = 4 << 10
 	unavailable       = "The site is unavailable. Try again in a moment."
-	// jobLease is short, so that you soon see what becomes of a killed worker's export.
+	// jobLease is short, so that you soon see another worker resume a killed one's export.
 	jobLease = 5 * time.Second
 )
 
 // app is the same in every worker, and keeps all its state in the database.
 type app struct {
-	latest   *inkanstore.Store // each user's latest export
+	db       *gorm.DB
 	limiter  *ratelimit.Limiter
 	attempts *logins.Attempts
 	links    *logins.Tokens
 	sessions *sessions.Store
 	keys     *idempotency.Keys
 	jobs     *jobs.Manager
+	exports  *jobs.Kind[exportArgs]
+	latest   *inkanstore.Store // the id of each user's latest export
+	drafts   *inkanstore.Store // each export's draft, by its id
 }
 
-func newApp(store *inkanstore.Store) (*app, error) {
-	a := &app{latest: store.Namespace("latest-export"), sessions: sessions.New(store)}
+func newApp(db *gorm.DB) (*app, error) {
+	store := inkanstore.From(db)
+	a := &app{db: db, sessions: sessions.New(store), latest: store.Namespace("latest"), drafts: store.Namespace("drafts")}
 	a.sessions.Options.Secure = false // only because this example has no HTTPS
 
 	var errs [5]error
@@ -45,8 +52,12 @@ func newApp(store *inkanstore.Store) (*app, error) {
 	a.attempts, errs[1] = logins.NewAttempts(store, "link", linksPerAccount, 15*time.Minute)
 	a.links, errs[2] = logins.NewTokens(store, "link", 15*time.Minute)
 	a.keys, errs[3] = idempotency.New(store, idempotency.WithRequiredKey())
-	a.jobs, errs[4] = jobs.New(store, jobs.WithLease(jobLease))
-	return a, errors.Join(errs[:]...)
+	a.jobs, errs[4] = jobs.New(store, jobs.WithLease(jobLease), jobs.WithGrace(time.Second))
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	a.exports = jobs.Define(a.jobs, "export", a.export, jobs.Queue("exports"), jobs.Timeout(2*maxRows*rowTime))
+	return a, nil
 }
 
 func (a *app) routes() http.Handler {
@@ -59,6 +70,7 @@ func (a *app) routes() http.Handler {
 	mux.Handle("POST /exports", a.loggedIn(a.keys.Middleware(a.caller)(handler(a.startExport))))
 	mux.Handle("GET /exports/latest", a.loggedIn(handler(a.latestExport)))
 	mux.Handle("/jobs/", a.jobs.Handler("/jobs", a.ownsJob))
+	mux.Handle("/admin/jobs", admin.Handler(a.jobs, a.isAdmin))
 
 	limit := a.limiter.Middleware(ratelimit.WithTrustedProxies("127.0.0.1", "::1")) // the front
 	return withHeaders(limit(http.NewCrossOriginProtection().Handler(http.MaxBytesHandler(mux, maxBody))))

@@ -119,11 +119,11 @@ func TestBrowserFindsTheExportInANewTabAndAfterAReload(t *testing.T) {
 
 func TestBrowserStartsNoSecondExport(t *testing.T) {
 	inChromium(t, func(c *chromium) {
-		tab, phone := c.login(alice), newBrowser(t, c.site)
+		phone := newBrowser(t, c.site)
 		phone.login(alice)
 		// The tab has not yet heard of the export that the phone starts.
 		restore := c.intercept("GET /exports/latest", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "{}") })
-		job := phone.startExport("key", maxRows)
+		job, tab := phone.startExport("key", maxRows), c.login(alice)
 		tab.startExport()
 		tab.waitFor("#problem", "running already")
 		restore()

@@ -54,6 +54,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.SetXForwarded()      // replaces whatever the client sent
 		p.Out.Host = p.In.Host // the cross-origin check compares it
 	}}
+	proxy.ModifyResponse = explain
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) {
 		fail(w, http.StatusBadGateway, unavailable) // keep logs the worker's death
 	}

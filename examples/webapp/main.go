@@ -37,7 +37,7 @@ func run(args []string) error {
 	flags := flag.NewFlagSet("webapp", flag.ExitOnError)
 	port := flags.Int("port", 8080, "the port on 127.0.0.1, or 0 for a free one")
 	workers := flags.Int("workers", 3, "how many worker processes to run")
-	dsn := flags.String("dsn", "", "a MySQL DSN, or file:PATH for SQLite (default a temporary SQLite file)")
+	dsn := flags.String("dsn", "", "a MySQL or PostgreSQL DSN, or file:PATH for SQLite (default a temporary SQLite file)")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}

@@ -50,6 +50,7 @@ func eachSite(t *testing.T, test func(t *testing.T, site string)) {
 	}
 	t.Run("sqlite", func(t *testing.T) { start(t) })
 	t.Run("mysql", func(t *testing.T) { start(t, "-dsn", testdb.MySQL(t)) })
+	t.Run("postgres", func(t *testing.T) { start(t, "-dsn", testdb.Postgres(t)) })
 }
 
 type browser struct {
@@ -127,11 +128,11 @@ func (b *browser) jobIn(answer reply) string {
 	return "/jobs/" + url.PathEscape(job.ID)
 }
 
-// watch returns the job's end, and calls onProgress once on the way. Like a
+// watch returns the job's end, and calls onProgress once it has saved a draft. Like a
 // browser, it reconnects when the stream is cut.
 func (b *browser) watch(job string, onProgress func(jobs.Status)) (status jobs.Status) {
 	b.t.Helper()
-	for deadline := time.Now().Add(time.Minute); status.State == "" || status.State == jobs.Running; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !status.State.Final(); time.Sleep(100 * time.Millisecond) {
 		require.True(b.t, time.Now().Before(deadline), "the job did not end")
 		response, err := b.client.Get(b.site + job + "/events")
 		require.NoError(b.t, err)
@@ -139,7 +140,7 @@ func (b *browser) watch(job string, onProgress func(jobs.Status)) (status jobs.S
 			if data, ok := strings.CutPrefix(lines.Text(), "data: "); ok {
 				require.NoError(b.t, json.Unmarshal([]byte(data), &status))
 			}
-			if status.Progress.Done > 0 && onProgress != nil {
+			if status.Progress.Done >= rowsPerSave && onProgress != nil {
 				onProgress(status)
 				onProgress = nil
 			}
@@ -149,7 +150,7 @@ func (b *browser) watch(job string, onProgress func(jobs.Status)) (status jobs.S
 	return status
 }
 
-func TestExportsFinishCancelAndFail(t *testing.T) {
+func TestExportsFinishAndCancel(t *testing.T) {
 	eachSite(t, func(t *testing.T, site string) {
 		alice, bob := newBrowser(t, site), newBrowser(t, site)
 		assert.Equal(t, http.StatusForbidden, alice.export("early", 3).status)
@@ -165,26 +166,48 @@ func TestExportsFinishCancelAndFail(t *testing.T) {
 
 		job = alice.startExport("second", maxRows)
 		status := alice.watch(job, func(jobs.Status) {
+			another := alice.export("third", 1)
+			assert.Equal(t, http.StatusOK, another.status)
+			assert.Equal(t, job, alice.jobIn(another), "one export at a time")
+			assert.Equal(t, http.StatusForbidden, alice.get("/admin/jobs").status)
 			assert.Equal(t, http.StatusNotFound, bob.get(job).status)
 			assert.Equal(t, http.StatusNotFound, bob.do(http.MethodPost, job+"/cancel", nil).status)
 			assert.Equal(t, http.StatusAccepted, alice.do(http.MethodPost, job+"/cancel", nil, "Origin", site).status)
 		})
 		assert.Equal(t, jobs.Canceled, status.State)
+		assert.Equal(t, job, alice.latestExport())
+	})
+}
 
-		job = alice.startExport("third", maxRows)
-		status = alice.watch(job, func(status jobs.Status) { killWorker(t, status) })
-		assert.Equal(t, jobs.Failed, status.State)
-		assert.Positive(t, status.Progress.Done)
+func TestAKilledWorkersExportResumesElsewhere(t *testing.T) {
+	eachSite(t, func(t *testing.T, site string) {
+		const rows = 4 * rowsPerSave
+		alice := newBrowser(t, site)
+		alice.login("alice@example.com")
+		job := alice.startExport("key", rows)
+		var killed string
+		status := alice.watch(job, func(status jobs.Status) {
+			killed = status.Progress.Message
+			killWorker(t, status)
+		})
+		require.Equal(t, jobs.Succeeded, status.State)
+		worker, resumed, _ := strings.Cut(status.Progress.Message, ", ")
+		assert.NotEqual(t, killed, worker)
+		assert.Regexp(t, `^resumed after row [2468]0$`, resumed)
+		want := `"n,square\n`
+		for n := 1; n <= rows; n++ {
+			want += fmt.Sprintf(`%d,%d\n`, n, n*n)
+		}
+		assert.JSONEq(t, want+`"`, string(status.Result))
 
 		// The session and the key have outlived the worker, and another takes its place.
-		assert.Equal(t, job, alice.startExport("third", maxRows))
-		assert.Equal(t, jobs.Succeeded, alice.watch(alice.startExport("fourth", 1), nil).State)
+		assert.Equal(t, job, alice.startExport("key", rows))
 		workers := map[string]bool{}
 		for deadline := time.Now().Add(time.Minute); len(workers) < 3; time.Sleep(250 * time.Millisecond) {
 			require.True(t, time.Now().Before(deadline), "the worker was not replaced")
 			workers["worker "+alice.get("/").header.Get("X-Worker")] = true
 		}
-		assert.NotContains(t, workers, status.Progress.Message)
+		assert.NotContains(t, workers, killed)
 	})
 }
 
@@ -229,6 +252,8 @@ func TestLoginsAndLogouts(t *testing.T) {
 		tablet.do(http.MethodPost, "/logout", nil)
 		assert.False(t, tablet.isLoggedIn())
 		assert.True(t, laptop.isLoggedIn())
+		assert.Equal(t, http.StatusForbidden, phone.do(http.MethodPost, "/logout", url.Values{"everywhere": {"bob@example.com"}}).status, "from Bob's old tab")
+		assert.True(t, laptop.isLoggedIn())
 		phone.do(http.MethodPost, "/logout", url.Values{"everywhere": {"alice@example.com"}})
 		assert.False(t, laptop.isLoggedIn())
 
@@ -240,6 +265,8 @@ func TestLoginsAndLogouts(t *testing.T) {
 
 		laptop.login(`"<img src=x>/?#:"@example.com`)
 		assert.Contains(t, laptop.get("/").body, "&lt;img src=x&gt;")
+		assert.Equal(t, jobs.Succeeded, laptop.watch(laptop.startExport("key", 1), nil).State)
+		laptop.login(strings.Repeat("a", maxEmail-len("@example.com")) + "@example.com")
 		assert.Equal(t, jobs.Succeeded, laptop.watch(laptop.startExport("key", 1), nil).State)
 	})
 }
@@ -257,5 +284,21 @@ func TestWorkersShareOneRateLimit(t *testing.T) {
 		refused := b.get("/")
 		assert.Equal(t, http.StatusTooManyRequests, refused.status)
 		assert.NotEmpty(t, refused.header.Get("Retry-After"))
+
+		refused = b.do(http.MethodGet, "/", nil, "Accept", "text/html")
+		assert.Equal(t, http.StatusTooManyRequests, refused.status)
+		assert.NotEmpty(t, refused.header.Get("Retry-After"))
+		assert.Regexp(t, `(?s)<h1>.*Wait a minute`, refused.body)
 	})
+}
+
+func TestTheDSNChoosesTheDriver(t *testing.T) {
+	for dsn, want := range map[string]string{
+		"file:a.db?mode=rwc":                "sqlite",
+		"postgresql://app@127.0.0.1/db":     "postgres",
+		"host=127.0.0.1 user=app dbname=db": "postgres",
+		"postgres:a=b@tcp(127.0.0.1)/db":    "mysql",
+	} {
+		assert.Equal(t, want, dialector(dsn).Name(), dsn)
+	}
 }

@@ -5,17 +5,34 @@ import (
 	"io"
 	"log"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/glebarez/sqlite"
+	"golang.org/x/sync/errgroup"
 	"gorm.io/driver/mysql"
+	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
 	"github.com/inkanstore/inkanstore"
 )
 
-// runWorker serves the app until ctx ends or the front has gone.
+// postgresDSN matches both of PostgreSQL's forms: a URL, and "host=… user=…".
+var postgresDSN = regexp.MustCompile(`^(postgres(ql)?://|\s*\w+\s*=)`)
+
+func dialector(dsn string) gorm.Dialector {
+	switch {
+	case strings.HasPrefix(dsn, "file:"):
+		return sqlite.Open(dsn)
+	case postgresDSN.MatchString(dsn):
+		return postgres.Open(dsn)
+	default:
+		return mysql.Open(dsn)
+	}
+}
+
+// runWorker serves the app and runs its jobs until ctx ends or the front has gone.
 func runWorker(ctx context.Context, dsn string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -24,10 +41,6 @@ func runWorker(ctx context.Context, dsn string) error {
 		stop()
 	}()
 
-	dialector := mysql.Open
-	if strings.HasPrefix(dsn, "file:") {
-		dialector = sqlite.Open
-	}
 	// Standard output is for the front, which reads the worker's URL there.
 	db, err := gorm.Open(dialector(dsn), &gorm.Config{Logger: logger.New(log.Default(), logger.Config{LogLevel: logger.Error})})
 	if err != nil {
@@ -39,9 +52,12 @@ func runWorker(ctx context.Context, dsn string) error {
 	}
 	defer plugin.Close()
 
-	app, err := newApp(inkanstore.From(db))
+	app, err := newApp(db)
 	if err != nil {
 		return err
 	}
-	return serve(ctx, 0, app.routes())
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return app.jobs.Work(ctx) })
+	group.Go(func() error { return serve(ctx, 0, app.routes()) })
+	return group.Wait()
 }

@@ -1,7 +1,7 @@
 // Whatever the server sends is put in the page with textContent, so it stays text.
 const $ = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const labels = { queued: "Waiting for a worker", running: "Running", succeeded: "Done", failed: "Failed", canceled: "Canceled" };
+const labels = { waiting: "Waiting for a worker", scheduled: "Waiting to resume", running: "Running", succeeded: "Done", failed: "Failed", canceled: "Canceled" };
 const isFinal = (state) => ["succeeded", "failed", "canceled"].includes(state);
 
 // An error may come from a proxy or a middleware, whose text is not meant for people.
@@ -54,14 +54,14 @@ function show({ state, progress, error, result }) {
 
 // follow puts the export with that id on the page. A stream that ends reconnects by
 // itself, but one that was refused, as by a rate limit, has to be opened again.
-function follow(id) {
+function follow({ id, ended }) {
   const url = id && `/jobs/${encodeURIComponent(id)}`;
   if (url !== job?.url) {
     job?.events.close();
     job = url ? { url, ended: false } : null;
     $("job").hidden = true;
   }
-  if (job && !job.ended && (!job.events || job.events.readyState === EventSource.CLOSED)) {
+  if (job && !(ended && job.ended) && (!job.events || job.events.readyState === EventSource.CLOSED)) {
     job.events = new EventSource(`${url}/events`);
     job.events.onmessage = ({ data }) => show(JSON.parse(data));
   }
@@ -77,7 +77,8 @@ async function look() {
   const latest = await send("/exports/latest", {}, 2).then((response) => response.json()).catch((error) => ({ error }));
   if (mine !== looks) return; // a later look has a newer answer
   say("connection", latest.error ? `${latest.error.message} This page may be out of date.` : "");
-  if (!latest.error) follow(latest.id);
+  if (latest.error) job?.events.close(); // it may have gone silent, and would then never reconnect
+  else follow(latest);
   setTimeout(() => mine === looks && look(), 2000);
 }
 
