@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/go-rod/rod/lib/input"
+	"github.com/go-rod/rod/lib/proto"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -55,6 +56,9 @@ func TestBrowserRunsTheJobsPageByKeyboardOnAPhone(t *testing.T) {
 		assert.Equal(t, "Keep it", tab.focused())
 		tab.Keyboard.MustType(input.Escape)
 		assert.Equal(t, "Delete", tab.focused())
+		tab.press("Delete")
+		tab.Mouse.MustMoveTo(30, 30).MustClick(proto.InputMouseButtonLeft) // on the link to the queues
+		assert.Empty(t, tab.MustElements(":popover-open"))
 		tab.press("Delete")
 		tab.press("Yes, delete")
 		tab.waitFor(".notice", "was deleted")
