@@ -2,8 +2,10 @@ package jobs_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"testing"
 	"time"
 
@@ -25,7 +27,7 @@ const (
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	testproc.Dispatch(map[string]testproc.Role{"worker": workerRole})
+	testproc.Dispatch(map[string]testproc.Role{"worker": workerRole, "queue": queueRole})
 	goleak.VerifyTestMain(m)
 }
 
@@ -137,4 +139,42 @@ func mockApp() (*gorm.DB, func()) {
 			panic(err)
 		}
 	}
+}
+
+// queueRole works two kinds, until it is killed. A "poison" job kills the process
+// once its neighbours have begun. An "effect" job prints its attempt, and
+// waits for a line before it commits a row with its success.
+func queueRole(args []string) error {
+	db, _, err := testdb.Connect(args[0])
+	if err != nil {
+		return err
+	}
+	m, err := jobs.New(inkanstore.From(db))
+	if err != nil {
+		return err
+	}
+	jobs.Define(m, "poison", func(_ context.Context, job *task) error {
+		if job.Args == "poison" {
+			fmt.Println("dying")
+			os.Exit(9)
+		}
+		if job.Attempt < job.MaxAttempts {
+			select {} // it would finish, but not before the poison does its work
+		}
+		return nil
+	})
+	jobs.Define(m, "effect", func(ctx context.Context, job *task) error {
+		fmt.Println("attempt", job.Attempt)
+		testproc.Next()
+		err := job.Transaction(context.WithoutCancel(ctx), func(tx *gorm.DB) error { return tx.Create(&effect{Note: "paused"}).Error })
+		fmt.Println("lost:", errors.Is(err, inkanstore.ErrLockLost))
+		return nil
+	})
+	return m.Work(context.Background())
+}
+
+// effect is a row of the app's.
+type effect struct {
+	ID   int
+	Note string
 }

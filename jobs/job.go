@@ -119,7 +119,7 @@ func Snooze(d time.Duration) error { return snoozeError(min(d, maxDuration)) }
 
 func runJob[T any](ctx context.Context, m *Manager, a *queue.Attempt, fn func(context.Context, *Job[T]) error) queue.Verdict {
 	job := &Job[T]{
-		ID: a.FullID(), Attempt: int(a.Attempts), MaxAttempts: int(a.MaxAttempts), Tick: timeOf(a.Noted.Tick),
+		ID: a.ID, Attempt: int(a.Attempts), MaxAttempts: int(a.MaxAttempts), Tick: timeOf(a.Noted.Tick),
 		Progress: Progress(a.Noted.Progress), manager: m, attempt: a,
 	}
 	if err := codec.Decode(a.Args, &job.Args); err != nil {

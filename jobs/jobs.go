@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/core"
@@ -89,11 +90,26 @@ func New(store *inkanstore.Store, opts ...Option) (*Manager, error) {
 	m.table, m.scope = queue.Of(v.Core, name), queue.Number(mark)
 	// Now, and not in the first call, which may be in a transaction that the set-up would wait for.
 	if !m.table.Ready() {
-		if _, err := m.table.Conn(context.Background(), v); err != nil {
+		if err := m.setUp(); err != nil {
 			return nil, err
 		}
 	}
 	return m, nil
+}
+
+func (m *Manager) setUp() error {
+	if !run.InTx(viewOf(m.given).DB) {
+		_, err := m.conn(context.Background(), m.store)
+		return err
+	}
+	// This needs a second connection, or the write lock, which the transaction may be keeping from it.
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	_, err := m.conn(ctx, m.store)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("jobs: could not set up the tables beside an open transaction; call jobs.New once at start-up, outside any: %w", err)
+	}
+	return err
 }
 
 func viewOf(store *inkanstore.Store) *core.View { return (*core.Handle)(store).View() }

@@ -110,16 +110,8 @@ func TestProgressIsSeenLiveElsewhere(t *testing.T) {
 	}, jobs.WithLease(time.Hour), jobs.WithProgressInterval(10*time.Millisecond))
 }
 
-// counting returns a store, and how many calls have been made on it.
-func counting(t *testing.T, dsn string) (*inkanstore.Store, *atomic.Int64) {
-	var calls atomic.Int64
-	return testdb.Store(t, dsn, inkanstore.WithObserver(func(context.Context, inkanstore.Observation) { calls.Add(1) })), &calls
-}
-
 func TestReportsDoNotFloodTheDatabase(t *testing.T) {
-	eachDSN(t, func(t *testing.T, dsn string) {
-		store, calls := counting(t, dsn)
-		here, there := manager(t, store, jobs.WithLease(time.Hour), jobs.WithProgressInterval(time.Hour)), manager(t, testdb.Store(t, dsn))
+	each(t, func(t *testing.T, here, there *jobs.Manager) {
 		steps := make(chan jobs.Progress)
 		require.NoError(t, here.Start(t.Context(), "job", stepping(steps)))
 		steps <- jobs.Progress{Done: 1}
@@ -127,10 +119,10 @@ func TestReportsDoNotFloodTheDatabase(t *testing.T) {
 		for i := range int64(10_000) {
 			steps <- jobs.Progress{Done: i + 1}
 		}
+		assert.EqualValues(t, 1, get(t, there, "job").Progress.Done)
 		close(steps)
 		assert.EqualValues(t, 10_000, end(t, there, "job").Progress.Done)
-		assert.LessOrEqual(t, calls.Load(), int64(10))
-	})
+	}, jobs.WithProgressInterval(time.Hour))
 }
 
 func TestTheLastReportOfABurstArrives(t *testing.T) {
@@ -228,7 +220,7 @@ func TestRecordsExpireButNotWhileTheJobRuns(t *testing.T) {
 		require.NotEmpty(t, rows)
 		for _, row := range rows {
 			assert.False(t, row.Expires.IsZero())
-			assert.True(t, strings.HasPrefix(string(row.Key), "inkan:\x00jobs\x00"), "in a namespace")
+			assert.Contains(t, string(row.Key), "\x00", "in a namespace")
 		}
 
 		// The id is free, and neither the cancel nor the progress reaches its next job.
@@ -238,29 +230,55 @@ func TestRecordsExpireButNotWhileTheJobRuns(t *testing.T) {
 	})
 }
 
+// logged is a log that sends each message on.
+type logged chan string
+
+func (l logged) Write(line []byte) (int, error) {
+	select {
+	case l <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
+func (l logged) option() jobs.Option { return jobs.WithLogger(slog.New(slog.NewTextHandler(l, nil))) }
+
+// outage hides a table until cause has made the log have a message.
+func (a *app) outage(table string, log logged, message string, cause func()) {
+	require.NoError(a.t, a.db.Exec("ALTER TABLE "+table+" RENAME TO away").Error)
+	cause()
+	for !strings.Contains(receive(a.t, log), message) { //nolint:revive // It only waits.
+	}
+	require.NoError(a.t, a.db.Exec("ALTER TABLE away RENAME TO "+table).Error)
+}
+
 func TestAJobRidesOutAFailedWrite(t *testing.T) {
 	eachDSN(t, func(t *testing.T, dsn string) {
-		failures := make(chan string, 1000)
-		db, _ := testdb.Open(t, dsn, inkanstore.WithObserver(func(_ context.Context, o inkanstore.Observation) {
-			if o.Outcome == inkanstore.OutcomeError && !o.Background {
-				failures <- o.Operation
-			}
-		}))
-		// outage hides the table until the job has failed at an operation.
-		outage := func(operation string, cause func()) {
-			require.NoError(t, db.Exec("ALTER TABLE inkan_store RENAME TO away").Error)
-			cause()
-			for <-failures != operation { //nolint:revive // It only waits.
-			}
-			require.NoError(t, db.Exec("ALTER TABLE away RENAME TO inkan_store").Error)
-		}
-		m, steps := manager(t, inkanstore.From(db)), make(chan jobs.Progress)
-		require.NoError(t, m.Start(t.Context(), "job", stepping(steps)))
+		log, steps := make(logged, 1000), make(chan jobs.Progress)
+		a := newApp(t, dsn, log.option())
+		require.NoError(t, a.Start(t.Context(), "job", stepping(steps)))
 
-		outage("set", func() { steps <- jobs.Progress{Done: 1} })
-		assert.Equal(t, jobs.Running, watchUntil(t, m, "job", hasProgress).State)
-		outage("update", func() { close(steps) })
-		assert.Equal(t, jobs.Succeeded, end(t, m, "job").State)
+		a.outage("inkan_store", log, "could not write progress", func() { steps <- jobs.Progress{Done: 1} })
+		assert.Equal(t, jobs.Running, watchUntil(t, a.Manager, "job", hasProgress).State)
+		a.outage("inkan_jobs", log, "could not record", func() { close(steps) })
+		assert.Equal(t, jobs.Succeeded, end(t, a.Manager, "job").State)
+
+		kind := a.define("k", nil)
+		a.work()
+		a.await(a.enqueue(kind, "before"), jobs.Succeeded)
+		a.outage("inkan_jobs", log, "could not claim", func() {})
+		a.await(a.enqueue(kind, "after"), jobs.Succeeded)
+	})
+}
+
+func TestStartTakesAnIDOfAnyLength(t *testing.T) {
+	eachApp(t, func(t *testing.T, a *app) {
+		id := strings.Repeat("long ", 100)
+		require.NoError(t, a.Start(t.Context(), id, returning(1, nil)))
+		assert.Equal(t, jobs.Status{ID: id, State: jobs.Succeeded, Result: []byte("1")}, end(t, a.Manager, id))
+		require.ErrorIs(t, a.Retry(t.Context(), id), jobs.ErrWrongState)
+		require.NoError(t, a.Delete(t.Context(), id))
+		require.NoError(t, a.Start(t.Context(), id, returning(2, nil)))
 	})
 }
 

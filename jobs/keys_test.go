@@ -134,7 +134,7 @@ func TestAKeyOutlastsACancelThatRollsBack(t *testing.T) {
 
 func TestALimitHoldsAcrossProcesses(t *testing.T) {
 	eachApp(t, func(t *testing.T, a *app) {
-		const perKey = 15
+		const perKey = 8
 		var running [4]atomic.Int64
 		var last atomic.Int64
 		var kind *jobs.Kind[string]

@@ -78,7 +78,7 @@ func (k *Kind[T]) Enqueue(ctx context.Context, args T, opts ...EnqueueOption) (i
 		}
 		enqueue := func() error {
 			rival, err := m.table.Enqueue(ctx, c, r)
-			id = cmp.Or(rival, r.FullID())
+			id = cmp.Or(rival, r.ID)
 			return err
 		}
 		if !r.Chosen {
@@ -86,7 +86,7 @@ func (k *Kind[T]) Enqueue(ctx context.Context, args T, opts ...EnqueueOption) (i
 			return enqueue()
 		}
 		return m.table.Writing(ctx, c, func() error {
-			if err := checkNotOld(ctx, k.store, r.FullID()); err != nil {
+			if err := checkNotOld(ctx, k.store, r.ID); err != nil {
 				return err
 			}
 			return enqueue()

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/queue"
 )
 
@@ -135,11 +136,13 @@ func storedKey(option, key string) (string, error) {
 	return stored("the key of "+option, key)
 }
 
-// ID gives the job an id of the app's choice. One that is taken is [ErrExists].
+// ID gives the job an id of the app's choice, of up to 255 bytes. One that is taken is [ErrExists].
 func ID(id string) EnqueueOption {
 	return option(func(s *spec) error {
-		s.job.Chosen, s.job.Noted.LongID = true, ""
-		return name(&s.job.Job, id)
+		if s.job.Chosen, s.job.ID = true, id; !storedWhole(id) {
+			return fmt.Errorf("%w: a job's id must be 1 to 255 bytes of UTF-8 text", inkanstore.ErrInvalidKey)
+		}
+		return nil
 	})
 }
 

@@ -117,9 +117,14 @@ func checkRange(option string, n, least, most int) error {
 	return nil
 }
 
-// checkName is for a name that is stored as it is.
+// storedWhole reports whether a row can have a name as it is.
+func storedWhole(name string) bool {
+	kept, err := stored("", name)
+	return err == nil && name != "" && kept == name
+}
+
 func checkName(what, name string) error {
-	if kept, err := stored(what, name); err != nil || name == "" || kept != name {
+	if !storedWhole(name) {
 		return fmt.Errorf("%w: %s must be 1 to 255 bytes of UTF-8 text, not %.40q", ErrInvalid, what, name)
 	}
 	return nil

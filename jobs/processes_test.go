@@ -3,12 +3,14 @@
 package jobs_test
 
 import (
+	"context"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/testdb"
@@ -81,4 +83,48 @@ func TestAPausedJobCannotUndoItsFailure(t *testing.T) {
 	assert.Equal(t, inkanstore.ErrLockLost.Error(), worker.Line())
 	time.Sleep(time.Second) // for it to try to record its success
 	assert.Equal(t, verdict, get(t, m, "export"))
+}
+
+func TestAJobThatKillsItsProcessSpendsOnlyItsOwnAttempts(t *testing.T) {
+	eachApp(t, func(t *testing.T, a *app) {
+		const attempts = 3
+		kind := jobs.Define[string](a.Manager, "poison", nil, jobs.MaxAttempts(attempts))
+		neighbours := []string{a.enqueue(kind, "before")}
+		poison := a.enqueue(kind, "poison")
+		neighbours = append(neighbours, a.enqueue(kind, "after"))
+		for range attempts {
+			worker := testproc.Start(t, "queue", a.dsn)
+			require.Equal(t, "dying", worker.Line())
+			a.advance(time.Minute)
+		}
+		testproc.Start(t, "queue", a.dsn)
+		assert.Equal(t, jobs.Failed, end(t, a.Manager, poison).State)
+		assert.Len(t, a.info(poison).Errors, attempts)
+		for _, id := range neighbours {
+			assert.Equal(t, jobs.Succeeded, end(t, a.Manager, id).State)
+		}
+	})
+}
+
+func TestAWorkerThatWasPausedPastItsLeaseCommitsNothing(t *testing.T) {
+	eachServer(t, func(t *testing.T, a *app) {
+		require.NoError(t, a.db.AutoMigrate(&effect{}))
+		id := a.enqueue(a.define("effect", func(ctx context.Context, job *task) error {
+			return job.Transaction(ctx, func(tx *gorm.DB) error { return tx.Create(&effect{Note: "heir"}).Error })
+		}), "x")
+		worker := testproc.Start(t, "queue", a.dsn)
+		require.Equal(t, "attempt 1", worker.Line())
+		worker.Signal(syscall.SIGSTOP)
+		a.advance(time.Minute)
+		assert.Equal(t, "x", a.drain())
+
+		worker.Signal(syscall.SIGCONT)
+		worker.Send("go on")
+		assert.Equal(t, "lost: true", worker.Line())
+		var effects []effect
+		require.NoError(t, a.db.Find(&effects).Error)
+		assert.Equal(t, []effect{{ID: 1, Note: "heir"}}, effects)
+		info := a.info(id)
+		assert.Equal(t, []any{jobs.Succeeded, 2}, []any{info.State, info.Attempts})
+	})
 }

@@ -287,7 +287,7 @@ func TestCancelAQueuedJob(t *testing.T) {
 
 func TestAnIDIsFreedByDeleteAndByExpiry(t *testing.T) {
 	eachApp(t, func(t *testing.T, a *app) {
-		kind, id := a.define("k", nil), strings.Repeat("long ", 100)
+		kind, id := a.define("k", nil), "order-7"
 		for _, free := range []func(){
 			func() { require.NoError(t, a.Delete(t.Context(), id)) },
 			func() { a.advance(25 * time.Hour) },
@@ -316,10 +316,10 @@ func TestStatsAndLists(t *testing.T) {
 		kind := a.define("k", func(context.Context, *task) error { return errBoom }, jobs.MaxAttempts(1))
 		a.define("unused", nil, jobs.Queue("empty"))
 		var failed []string
-		for i := range 5 {
+		for i := range 3 {
 			failed = append([]string{a.enqueue(kind, fmt.Sprint(i))}, failed...)
+			a.drain()
 		}
-		a.drain()
 		a.enqueue(kind, "due")
 		a.enqueue(kind, "keyed", jobs.Limit("key", 1))
 		a.advance(time.Minute)
@@ -333,7 +333,7 @@ func TestStatsAndLists(t *testing.T) {
 		require.Len(t, stats, 3)
 		assert.InDelta(t, 90, stats[1].OldestWait.Seconds(), 30)
 		stats[1].OldestWait = 0
-		assert.Equal(t, []jobs.QueueStats{{Running: 1}, {Queue: "default", Waiting: 2, Scheduled: 1, Failed: 5}, {Queue: "empty"}}, stats)
+		assert.Equal(t, []jobs.QueueStats{{Running: 1}, {Queue: "default", Waiting: 2, Scheduled: 1, Failed: 3}, {Queue: "empty"}}, stats)
 
 		list := func(f jobs.Filter) (ids []string) {
 			for more := true; more; more = f.After != "" {

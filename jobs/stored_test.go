@@ -40,6 +40,32 @@ func TestRecordsOfAnEarlierReleaseOpen(t *testing.T) {
 			assert.Equal(t, want, get(t, m, want.ID))
 		}
 		assert.Contains(t, serve(m.Handler("/", anybody), http.MethodGet, "/failed").Body.String(), `"error":"the job failed"`)
+
+		// The finished ones are in the table, and no id is given out twice.
+		list, _, err := m.List(t.Context(), jobs.Filter{State: jobs.Failed})
+		require.NoError(t, err)
+		assert.Equal(t, []string{"1 key=secret"}, errorsOf(list[0]))
+		for _, id := range []string{"running", "succeeded"} {
+			require.ErrorIs(t, m.Start(t.Context(), id, returning(1, nil)), jobs.ErrExists)
+		}
+		require.NoError(t, m.Delete(t.Context(), "succeeded"))
+		require.NoError(t, m.Start(t.Context(), "succeeded", returning(1, nil)))
+
+		// The old process hears of a cancel, and its end comes over.
+		require.ErrorIs(t, m.Delete(t.Context(), "running"), jobs.ErrWrongState)
+		cancels, err := old.Subscribe(t.Context(), "cancel:D")
+		require.NoError(t, err)
+		last := watchUntil(t, m, "running", func(status jobs.Status) bool {
+			if status.State == jobs.Running {
+				require.NoError(t, m.Cancel(t.Context(), "running"))
+				receive(t, cancels.Messages())
+				require.NoError(t, old.Set(t.Context(), "job:running", json.RawMessage(`{"run":"D","state":"canceled"}`), time.Hour))
+			}
+			return false
+		})
+		assert.Equal(t, jobs.Canceled, last.State)
+		require.NoError(t, old.Clear(t.Context()))
+		assert.Equal(t, last, get(t, m, "running"))
 	})
 }
 

@@ -7,6 +7,9 @@ import (
 	"github.com/inkanstore/inkanstore/internal/run"
 )
 
+// JobsVersion is the number of the last migration of the jobs' tables.
+const JobsVersion int64 = 1
+
 // JobState is a job's state as it is stored.
 type JobState = int64
 
@@ -153,6 +156,8 @@ type Jobs interface {
 	AtGates(ctx context.Context, c run.Conn, shares []Share) ([]Place, error)
 	// Count counts a scope's jobs that are failed or not finished.
 	Count(ctx context.Context, c run.Conn, scope int64) ([]JobCount, error)
+	// MarkNumber returns a mark's number, or 0 if there is no such mark.
+	MarkNumber(ctx context.Context, c run.Conn, name string) (int64, error)
 	// Age moves every time back by d.
 	Age(ctx context.Context, c run.Conn, d time.Duration) error
 

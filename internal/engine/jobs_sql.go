@@ -244,6 +244,12 @@ func (t *JobTables) TakeMarkWith(ctx context.Context, c run.Conn, m Mark, orLock
 	return m, err
 }
 
+// MarkNumber implements [Jobs].
+func (t *JobTables) MarkNumber(ctx context.Context, c run.Conn, name string) (number int64, err error) {
+	_, err = c.Row(ctx, t.Stmt(c, "SELECT number FROM "+t.Marks+" WHERE name = ?", name), &number)
+	return number, err
+}
+
 // SetMark implements [Jobs].
 func (t *JobTables) SetMark(ctx context.Context, c run.Conn, name string, number int64) error {
 	return t.Exec(ctx, c, "UPDATE "+t.Marks+t.ByKey+" SET number = ? WHERE name = ?", number, name)

@@ -179,6 +179,9 @@ func TestJobs(t *testing.T) {
 	each(t, func(o old) {
 		manager, err := jobs.New(o.store)
 		o.NoError(err)
+		failed, _, err := manager.List(o.ctx, jobs.Filter{State: jobs.Failed})
+		o.NoError(err)
+		o.Len(failed, 2, "a list brings over the jobs that nobody has asked for")
 		statuses := map[string]jobs.Status{}
 		for id, state := range map[string]jobs.State{
 			"succeeded": jobs.Succeeded, "failed": jobs.Failed, "canceled": jobs.Canceled, "running": jobs.Running, "died": jobs.Failed,

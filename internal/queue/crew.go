@@ -33,6 +33,9 @@ func leaseName(line int64) string {
 	return name
 }
 
+// leaseTTL leaves others the last fifth of a lease to notice that it has run out.
+func leaseTTL(lease time.Duration) time.Duration { return max(lease-lease/5, time.Millisecond) }
+
 func progressName(claim engine.Place) string {
 	name, _ := progressSpace.Encode("", fmt.Sprint(claim.Line, claim.Turn, claim.Seq)) // digits are a valid key
 	return name
@@ -89,6 +92,9 @@ func (t *Table) join(ctx context.Context, s *Settings) (*crew, error) {
 	t.mu.Unlock()
 
 	conn, err := t.core.Tables[core.LocksTable].Primary(ctx, nil)
+	if err == nil {
+		err = t.resolve(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -96,8 +102,7 @@ func (t *Table) join(ctx context.Context, s *Settings) (*crew, error) {
 		Table: t, settings: s, line: engine.LineWorkers + random(), users: 1,
 		wake: make(chan struct{}, 1), attempts: map[*Attempt]struct{}{}, doubts: map[int64]time.Time{},
 	}
-	// The last fifth of the lease is the time that others have to notice.
-	request := locks.Request{Name: leaseName(c.line), TTL: max(s.Lease-s.Lease/5, time.Millisecond), Renew: true, Description: "runs jobs", Metadata: []byte("null")}
+	request := locks.Request{Name: leaseName(c.line), TTL: leaseTTL(s.Lease), Renew: true, Description: "runs jobs", Metadata: []byte("null")}
 	if c.lease, err = t.core.Locks.Try(ctx, conn, request); err != nil {
 		return nil, err
 	}

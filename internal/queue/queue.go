@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -77,9 +78,20 @@ func (t *Table) Conn(ctx context.Context, v *core.View) (run.Conn, error) {
 	}
 	c, err := t.route.Conn(ctx, v.DB)
 	if err == nil && !t.Ready() {
-		t.ready.Store(true)
+		err = t.resolve(ctx)
+		t.ready.Store(err == nil)
 	}
 	return c, err
+}
+
+// resolve has the background follow the plugin's own tables, which dbresolver may
+// have moved since their last use. On the wrong database, every lease would look dead.
+func (t *Table) resolve(ctx context.Context) error {
+	_, err := t.core.Tables[core.LocksTable].Primary(ctx, nil)
+	if err == nil {
+		_, err = t.core.Tables[core.StoreTable].Primary(ctx, nil)
+	}
+	return err
 }
 
 // Ready implements [core.Part].
@@ -88,8 +100,14 @@ func (t *Table) Ready() bool { return t.ready.Load() }
 // Route implements [core.Part].
 func (t *Table) Route() *run.Table { return t.route }
 
-// Age implements [core.Part].
+// Age implements [core.Part]. The leases that have outlasted d are renewed, as they would have been.
 func (t *Table) Age(ctx context.Context, d time.Duration) error {
+	t.mu.Lock()
+	crews := maps.Clone(t.crews)
+	t.mu.Unlock()
+	for lease, c := range crews {
+		_ = c.lease.Extend(ctx, leaseTTL(lease)) // if that fails, the lease is lost or soon will be
+	}
 	defer t.eachWorker(func(w *worker) { w.stir(); group.Nudge(w.aged) })
 	return t.transact(ctx, t.route.Background(), func(ctx context.Context, c run.Conn) error { return t.rows.Age(ctx, c, d) })
 }

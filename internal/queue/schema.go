@@ -92,12 +92,16 @@ func (t *Table) setUp(ctx context.Context, c run.Conn) (limits run.Limits, _ err
 		return limits, err
 	}
 	c.Limits = &limits
-	known := int64(len(migrations))
+	const known = engine.JobsVersion
+	version, err := t.rows.MarkNumber(ctx, c, versionMark)
+	switch {
+	case err != nil || version == known:
+		return limits, err
+	case version > known:
+		return limits, tables[1].Problem("has had migration %d, and this release knows only %d; run a later release", version, known)
+	}
 	return limits, t.rows.Tx(ctx, c, func(ctx context.Context, c run.Conn) error {
-		mark, err := t.rows.TakeMark(ctx, c, engine.Mark{Name: versionMark, Number: known})
-		if err == nil && mark.Number > known {
-			return tables[1].Problem("has had migration %d, and this release knows only %d; run a later release", mark.Number, known)
-		}
+		_, err := t.rows.TakeMark(ctx, c, engine.Mark{Name: versionMark, Number: known})
 		return err
 	})
 }

@@ -43,6 +43,9 @@ func (t *Table) Look(ctx context.Context, c run.Conn, scope int64, id string, de
 		if j.State != engine.JobRunning {
 			return seen, nil
 		}
+		if err := t.resolve(ctx); err != nil {
+			return nil, err
+		}
 		leases, err := t.core.Locks.Inspect(ctx, t.core.Tables[core.LocksTable].Background(), leaseName(j.Line))
 		if err != nil {
 			return nil, err

@@ -2,18 +2,18 @@ package mock
 
 import (
 	"context"
-	"errors"
 
 	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
 
-// jobs has SQL that no mock expects. Nothing gets as far as sending it, since setting the tables up fails.
+// jobs sets itself up without a statement, so that an app on a mock can make a
+// Manager. Its other calls send the dialect's own SQL.
 type jobs struct{ engine.Jobs }
 
 // Jobs implements [engine.Engine].
 func (e Engine) Jobs(table, marks string) engine.Jobs { return jobs{e.Engine.Jobs(table, marks)} }
 
-func (jobs) Tx(context.Context, run.Conn, func(context.Context, run.Conn) error) error {
-	return errors.New("inkanstore: a mock cannot hold a job queue; test jobs on inkanstoretest.NewSQLite")
+func (jobs) MarkNumber(context.Context, run.Conn, string) (int64, error) {
+	return engine.JobsVersion, nil
 }
