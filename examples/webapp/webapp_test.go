@@ -181,7 +181,7 @@ func TestExportsFinishAndCancel(t *testing.T) {
 
 func TestAKilledWorkersExportResumesElsewhere(t *testing.T) {
 	eachSite(t, func(t *testing.T, site string) {
-		const rows = 4 * rowsPerSave
+		const rows = 6 * rowsPerSave
 		alice := newBrowser(t, site)
 		alice.login("alice@example.com")
 		job := alice.startExport("key", rows)
@@ -193,7 +193,7 @@ func TestAKilledWorkersExportResumesElsewhere(t *testing.T) {
 		require.Equal(t, jobs.Succeeded, status.State)
 		worker, resumed, _ := strings.Cut(status.Progress.Message, ", ")
 		assert.NotEqual(t, killed, worker)
-		assert.Regexp(t, `^resumed after row [2468]0$`, resumed)
+		assert.Regexp(t, `^resumed after row \d+0$`, resumed)
 		want := `"n,square\n`
 		for n := 1; n <= rows; n++ {
 			want += fmt.Sprintf(`%d,%d\n`, n, n*n)

@@ -92,9 +92,10 @@ $("export").onsubmit = async (event) => {
   event.preventDefault();
   starting = true;
   setButtons();
+  const body = new URLSearchParams({ rows: event.target.rows.valueAsNumber });
   // Every try has the same key, so they start one export between them.
   const headers = { "Idempotency-Key": crypto.randomUUID() };
-  const response = await post("The export may not have started.", "/exports", { headers, body: new URLSearchParams(new FormData(event.target)) });
+  const response = await post("The export may not have started.", "/exports", { headers, body });
   if (response?.status === 200) say("problem", "You have an export running already, so no other was started.");
   await look();
   starting = false;
