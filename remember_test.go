@@ -184,7 +184,8 @@ func aComputationSpansASweep(f *fixture) {
 
 	f.ErrorIs(f.computing(f.store, func() error { return errApp }), errApp)
 	f.NoError(sweep())
-	f.Equal([]int{1}, column[int](f.t, f.tables, "SELECT COUNT(*) FROM inkan_store"), "a failed computation leaves nothing")
+	markers := pick(f.onPostgres(), 2, 0) // there each namespace keeps one for a day, to fail a Clear whose snapshot is older
+	f.Equal([]int{1 + markers}, column[int](f.t, f.tables, "SELECT COUNT(*) FROM inkan_store"), "a failed computation leaves nothing")
 }
 
 func aKeyBeingComputedIsMissing(f *fixture) {

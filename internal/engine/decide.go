@@ -38,6 +38,12 @@ const (
 	Fill
 	// Void does nothing else. Like every Op, it waits for a transaction that holds the key.
 	Void
+	// IncrementIf is Increment if the key and the sum are within Bounds.
+	IncrementIf
+	// Meter is IncrementIf for a count that falls by Drain each Tick, down to 0, and
+	// that lasts for TTL after each addition. It has only a Ceiling, and an engine
+	// is given none whose By is above that.
+	Meter
 )
 
 // Op is a write to one key.
@@ -48,17 +54,22 @@ type Op struct {
 	Value, Old []byte
 	TTL        time.Duration
 	By         int64
+	Bounds
+	Drain int64
+	Tick  time.Duration
 
 	// Done says whether an op with a condition met it.
 	Done bool
-	// Count is Increment's sum, unless Refusal says why there is none.
+	// Found says whether an IncrementIf met a live key.
+	Found bool
+	// Count is the count as the op left it, unless Refusal says why there is none.
 	Count   int64
 	Refusal error
 }
 
 // Reads is the longest value that [Decide] must see for the op.
 func (op *Op) Reads() int {
-	if op.Kind == Increment {
+	if op.Counts() {
 		return maxCount
 	}
 	return len(op.Old)
@@ -110,9 +121,11 @@ func (d *draft) apply(op *Op) {
 		if op.Count, op.Refusal = d.plus(op.By); op.Refusal != nil {
 			return
 		}
-		if d.setValue(strconv.AppendInt(nil, op.Count, 10)); !live {
-			d.setTTL(op.TTL)
-		}
+		d.setCount(op.Count, op.TTL)
+	case op.Kind == IncrementIf:
+		d.incrementIf(op)
+	case op.Kind == Meter:
+		d.meter(op)
 	case op.Kind == Delete, op.Kind == DeleteIf && live && matches:
 		d.remove()
 	default:
@@ -129,7 +142,15 @@ func (d *draft) setValue(value []byte) {
 
 func (d *draft) setTTL(ttl time.Duration) {
 	d.Left = ttl
-	d.change.TTL, d.change.KeepTTL, d.changed = ttl, false, true
+	d.change.TTL, d.change.KeepTTL, d.change.Extend, d.changed = ttl, false, 0, true
+}
+
+// setCount gives the TTL only to a key that is not live.
+func (d *draft) setCount(count int64, ttl time.Duration) {
+	if !d.Live() {
+		d.setTTL(ttl)
+	}
+	d.setValue(strconv.AppendInt(nil, count, 10))
 }
 
 func (d *draft) remove() {
