@@ -12,7 +12,7 @@ import (
 	"github.com/inkanstore/inkanstore/jobs"
 )
 
-func Example() {
+func ExampleManager_Start() {
 	db, stop := mockApp()
 	defer stop()
 	ctx := context.Background()
@@ -39,7 +39,7 @@ func Example() {
 		if err != nil {
 			panic(err)
 		}
-		if status.State != jobs.Running {
+		if status.State.Final() {
 			fmt.Println(status.State, status.Progress.Done, string(status.Result))
 		}
 	}

@@ -85,7 +85,7 @@ func moveOn(due []engine.Job, locked map[int64]*Job) (jobs []*Job, keys map[int6
 		j := locked[row.Seq]
 		switch {
 		case j == nil || j.Line != row.Line || j.Turn > j.Now:
-			if j == nil && row.LimitKey != "" {
+			if j == nil && row.LimitKey != "" && !decode(row).admitted() {
 				keys[decode(row).gate()] = key{} // it may be next, and comes up again by itself
 			}
 			continue

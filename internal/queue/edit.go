@@ -107,7 +107,7 @@ func (t *Table) save(ctx context.Context, c run.Conn, jobs []*Job) error {
 			row.Notes = nil
 		}
 		rows, size = append(rows, row), size+len(row.Notes)+len(row.Output)
-		if i == len(jobs)-1 || size > c.MaxPacket/4 {
+		if i == len(jobs)-1 || len(rows) == page || size > c.MaxPacket/4 {
 			if err := t.rows.Save(ctx, c, rows); err != nil {
 				return err
 			}
