@@ -73,8 +73,7 @@ func (j *Job[T]) Transaction(ctx context.Context, fn func(tx *gorm.DB) error) er
 	if j.attempt == nil {
 		return errNoWorker
 	}
-	v := viewOf(j.manager.store)
-	return v.Core.Router.AppTx(ctx, v.DB, func(tx *gorm.DB) error {
+	return j.manager.table.AppTx(ctx, viewOf(j.manager.store), func(tx *gorm.DB) error {
 		if err := fn(tx); err != nil {
 			return err
 		}

@@ -91,6 +91,9 @@ func nextOnWall(spec *cron.SpecSchedule, zone *time.Location, t time.Time) time.
 	}
 	for at := t; ; {
 		start, end := at.In(zone).ZoneBounds()
+		if !end.IsZero() && !end.After(at) { // far ahead, Go ends a leap year's last period a day early
+			end = end.Add(24 * time.Hour)
+		}
 		from := t
 		if t.Before(start) {
 			from = start.Add(-time.Second)

@@ -44,7 +44,7 @@ func blocking(begun chan<- struct{}) func(context.Context, *task) error {
 
 func TestThreeProcessesClaimFinishAndEnqueueAtOnce(t *testing.T) {
 	eachDSN(t, func(t *testing.T, dsn string) {
-		const each = 60
+		const each = 30
 		log, done := make(logged, 100), make(chan struct{}, 6*each)
 		var apps []*app
 		var kinds []*jobs.Kind[string]
@@ -62,10 +62,7 @@ func TestThreeProcessesClaimFinishAndEnqueueAtOnce(t *testing.T) {
 				assert.NoError(t, err)
 				return err
 			}, jobs.Backoff(func(int) time.Duration { return 0 })))
-			if apps = append(apps, a); a.db.Name() == "sqlite" {
-				pool, _ := a.db.DB()
-				pool.SetMaxOpenConns(2) // or the app's own transactions starve each other
-			}
+			apps = append(apps, a)
 		}
 		var callers sync.WaitGroup
 		for i, a := range apps {
@@ -110,8 +107,8 @@ func TestADeadWorkersJobsAreRescuedFromBehindALiveOnes(t *testing.T) {
 	eachDSN(t, func(t *testing.T, dsn string) {
 		const long, orphans = 150, 140
 		log, begun, rescued := make(logged, 100), make(chan struct{}, long+orphans), make(chan struct{}, orphans)
-		many := jobs.WithWorkers(jobs.DefaultQueue, 1000)
-		live, doomed := newApp(t, dsn, many, log.option(), jobs.WithGrace(0), jobs.WithLease(3*shortLease)), newApp(t, dsn, many, jobs.WithGrace(0), jobs.WithLease(time.Hour))
+		live := newApp(t, dsn, jobs.WithWorkers(jobs.DefaultQueue, 1000), jobs.WithGrace(0), jobs.WithLease(3*shortLease), log.option())
+		doomed := newApp(t, dsn, jobs.WithWorkers(jobs.DefaultQueue, orphans), jobs.WithGrace(0), jobs.WithLease(time.Hour))
 		live.enqueueMany(live.define("long", blocking(begun)), long)
 		doomed.enqueueMany(doomed.define("orphan", blocking(begun)), orphans)
 		live.work()

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gorm.io/gorm"
+
 	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/group"
@@ -44,6 +46,7 @@ type Table struct {
 	edits     *sched.Queue[*edit]
 	watching  watching
 
+	writer  chan struct{} // held during AppTx, if the database has one writer
 	joining chan struct{} // held while a crew's lease is being acquired
 	mu      sync.Mutex    // guards crews and each one's users
 	crews   map[time.Duration]*crew
@@ -55,7 +58,8 @@ type Table struct {
 // Of returns a plugin's table of that name. It sends no statement.
 func Of(c *core.Core, name string) *Table {
 	return core.Attach(c, "jobs "+name, func() *Table {
-		t := &Table{core: c, name: name, rows: c.Engine.Jobs(name, name+MarksSuffix), crews: map[time.Duration]*crew{}, joining: make(chan struct{}, 1)}
+		t := &Table{core: c, name: name, rows: c.Engine.Jobs(name, name+MarksSuffix), crews: map[time.Duration]*crew{}}
+		t.writer, t.joining = make(chan struct{}, 1), make(chan struct{}, 1)
 		t.route = c.Router.Table(name, t.setUp)
 		t.inserts = sched.New(c.Group, sched.Config[*engine.NewJob]{
 			Use: run.WriteBatch, MaxKeys: 128, Send: t.rows.Insert, SQL: func(*engine.NewJob) string { return t.rows.InsertSQL() },
@@ -127,6 +131,27 @@ func (t *Table) eachWorker(fn func(*worker)) {
 // transact runs fn in the caller's transaction, or else in one of its own.
 func (t *Table) transact(ctx context.Context, c run.Conn, fn func(context.Context, run.Conn) error) error {
 	return sched.Alone(ctx, c, run.Solo, func(ctx context.Context, c run.Conn) error { return t.rows.Tx(ctx, c, fn) })
+}
+
+// AppTx runs fn in a transaction of the app's. On a database with one writer, the
+// process's jobs take turns, and each has the write lock from the start. They would
+// otherwise fail each other's transactions, and spend attempts on that.
+func (t *Table) AppTx(ctx context.Context, v *core.View, fn func(*gorm.DB) error) error {
+	if t.core.Engine.Traits().OneWriter {
+		select {
+		case t.writer <- struct{}{}:
+			defer func() { <-t.writer }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return t.core.Router.AppTx(ctx, v.DB, func(tx *gorm.DB) error {
+		c, err := t.route.Conn(ctx, tx)
+		if err != nil {
+			return err
+		}
+		return t.Writing(ctx, c, func() error { return fn(tx) })
+	})
 }
 
 func digest(parts ...string) [sha256.Size]byte {

@@ -1,0 +1,98 @@
+package jobs_test
+
+import (
+	"context"
+	"io"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorm.io/driver/mysql"
+	"gorm.io/driver/postgres"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/testdb"
+	"github.com/inkanstore/inkanstore/jobs"
+)
+
+// wired returns another process on a's server, whose statements pass before first.
+func (a *app) wired(before func(testdb.Statement) error, opts ...jobs.Option) *app {
+	t := a.t
+	wire := &testdb.Wire{Before: func(_ context.Context, st testdb.Statement) error { return before(st) }}
+	pool, err := wire.Open(map[string]string{"mysql": "mysql", "postgres": "pgx"}[a.db.Name()], a.dsn)
+	require.NoError(t, err)
+	dialector := mysql.New(mysql.Config{Conn: pool})
+	if testdb.IsPostgres(a.dsn) {
+		dialector = postgres.New(postgres.Config{Conn: pool})
+	}
+	db, err := gorm.Open(dialector, &gorm.Config{Logger: logger.Discard})
+	require.NoError(t, err)
+	plugin := inkanstore.New(inkanstore.WithSweepInterval(0))
+	require.NoError(t, db.Use(plugin))
+	t.Cleanup(func() {
+		assert.NoError(t, plugin.Close())
+		_ = pool.Close() // it fails if the test broke a connection
+	})
+	return &app{Manager: manager(t, inkanstore.From(db), opts...), t: t, dsn: a.dsn, db: db, plugin: plugin}
+}
+
+func TestWhatTheQueueSends(t *testing.T) {
+	eachServer(t, func(t *testing.T, there *app) {
+		var sent atomic.Int64
+		a := there.wired(func(st testdb.Statement) error {
+			if !strings.Contains(st.SQL, "ORDER BY line, turn, seq") { // the look for cancels, which goes by the clock
+				sent.Add(1)
+			}
+			return nil
+		}, jobs.WithLease(time.Hour))
+		cost := func(fn func()) int64 {
+			before := sent.Load()
+			fn()
+			return sent.Load() - before
+		}
+		start := func(id string) func() {
+			return func() {
+				require.NoError(t, a.Start(t.Context(), id, returning("result", nil)))
+				there.await(id, jobs.Succeeded)
+			}
+		}
+		require.NoError(t, a.Start(t.Context(), "keeps the lease", stepping(nil)))
+		assert.EqualValues(t, 3, cost(start("job")))
+
+		kind := a.define("k", nil)
+		assert.EqualValues(t, 1, cost(func() { a.enqueue(kind, "x", jobs.Delay(time.Hour)) }))
+
+		began := time.Now()
+		idle := cost(func() {
+			defer a.work()()
+			time.Sleep(time.Second)
+		})
+		assert.LessOrEqual(t, float64(idle), 15*time.Since(began).Seconds())
+	})
+}
+
+// On PostgreSQL, where a claim is one statement that the test can apply behind the worker's back.
+func TestAClaimWhoseReplyIsLostIsHandedBack(t *testing.T) {
+	t.Parallel()
+	there := newApp(t, testdb.Postgres(t))
+	pool, err := there.db.DB()
+	require.NoError(t, err)
+	var lost atomic.Bool
+	a := there.wired(func(st testdb.Statement) error {
+		if !strings.HasPrefix(st.SQL, "WITH picked") || lost.Swap(true) {
+			return nil
+		}
+		_, err := pool.Exec(st.SQL, st.Args...)
+		assert.NoError(t, err)
+		return io.ErrUnexpectedEOF
+	}, jobs.WithLease(time.Hour))
+	id := a.enqueue(a.define("k", nil), "x", jobs.MaxAttempts(1))
+	a.work()
+	assert.Equal(t, jobs.Succeeded, end(t, there.Manager, id).State)
+	assert.True(t, lost.Load())
+}
