@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -50,7 +52,7 @@ func (a *app) startExport(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	ctx, user := r.Context(), a.caller(r)
-	newID := rand.Text() + ":" + user
+	newID := rand.Text() + ":" + ownerMark(user)
 	var id string
 	// One commit, so there is never a job that the user's tabs cannot find.
 	err = a.db.WithContext(ctx).Transaction(func(tx *gorm.DB) (err error) {
@@ -96,7 +98,13 @@ func (e exportReply) send(w http.ResponseWriter, status int) {
 func (a *app) ownsJob(r *http.Request, id string) (bool, error) {
 	user, err := a.user(r)
 	_, owner, _ := strings.Cut(id, ":")
-	return user != "" && owner == user, err
+	return user != "" && owner == ownerMark(user), err
+}
+
+// ownerMark stands for the user in a job's id, which has no room for a long address.
+func ownerMark(user string) string {
+	sum := sha256.Sum256([]byte(user))
+	return hex.EncodeToString(sum[:16])
 }
 
 // export makes a CSV file of squares. It saves a draft as it goes, so that if this

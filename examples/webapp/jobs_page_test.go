@@ -45,7 +45,10 @@ func TestBrowserRunsTheJobsPageByKeyboardOnAPhone(t *testing.T) {
 
 		owner.watch(job, func(jobs.Status) {
 			tab.press("Running")
-			tab.waitFor(".job", "<img src=x>")
+			tab.waitFor("h1", "Running")
+			fits()
+			tab.click("export")
+			tab.waitFor("dd", "<img src=x>")
 			fits()
 			tab.press("Cancel")
 			tab.waitFor(".notice", "asked to stop|was canceled")
