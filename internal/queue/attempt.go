@@ -2,17 +2,13 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime/debug"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/engine"
-	"github.com/inkanstore/inkanstore/internal/fault"
-	"github.com/inkanstore/inkanstore/internal/group"
 	"github.com/inkanstore/inkanstore/internal/run"
 )
 
@@ -115,104 +111,4 @@ func (a *Attempt) checkOverdue() {
 		a.settings.Logger.ErrorContext(a.ctx, "jobs: a job ignores its context, and is left behind", "kind", a.Kind)
 		go a.end(Verdict{Ending: Mishap, Error: fmt.Sprintf("the job ran past its time limit of %v, and did not stop", limit)})
 	}
-}
-
-// end records the attempt's first verdict, and goes on trying for as long as the lease holds.
-func (a *Attempt) end(v Verdict) {
-	if a.ended.Swap(true) {
-		return
-	}
-	c := a.crew
-	a.cancel(nil)
-	a.mu.Lock()
-	if a.stopReports != nil {
-		a.stopReports()
-	}
-	a.mu.Unlock()
-	a.owner.returned(a)
-	if v.Ending == Success && a.completed.Load() {
-		// If that transaction has committed, the job has moved on, and this is not recorded.
-		v = Verdict{Ending: Mishap, Error: "the job's transaction was not committed"}
-	}
-	if v.Ending == Mishap && a.queued() {
-		v.Pause = a.backoff()
-	}
-	for failing := false; ; failing = true {
-		err := a.record(v)
-		if err == nil || errors.Is(err, errPassed) || errors.Is(err, ErrNotFound) {
-			break
-		}
-		if !failing {
-			a.settings.LogFailure(a.ctx, "record how a job ended", err)
-		}
-		if !group.Sleep(c.lease.Context(), min(a.settings.Lease/10, time.Second), nil) {
-			break
-		}
-	}
-	c.mu.Lock()
-	delete(c.attempts, a)
-	c.mu.Unlock()
-	c.leave(linger)
-	a.owner.recorded(a, v.Ending != Success || a.LimitKey != "")
-}
-
-func (a *Attempt) backoff() (pause time.Duration) {
-	defer func() {
-		if value := recover(); value != nil {
-			a.settings.Logger.ErrorContext(a.ctx, "jobs: a back-off function panicked", "kind", a.Kind, "panic", value)
-			pause = time.Minute
-		}
-	}()
-	return a.kind.Backoff(int(a.Attempts))
-}
-
-// record writes a verdict, unless the attempt is no longer the job's. It is safe to repeat.
-func (a *Attempt) record(v Verdict) error {
-	t := a.crew.Table
-	conn := t.route.Background()
-	ctx, cancel := conn.Bounded(context.Background())
-	defer cancel()
-	if v.Ending == Success && a.UniqueKey == "" {
-		s := &success{place: a.claim(), like: engine.Job{Retention: millis(a.settings.Retention), Output: v.Result}}
-		if notes := a.Noted; a.progress() != notes.Progress {
-			notes.Progress = a.progress()
-			s.like.Notes = notes.Encode()
-		}
-		err := t.successes.Do(ctx, conn, strconv.FormatInt(a.Seq, 36), len(v.Result)+len(s.like.Notes), s)
-		if (err == nil && s.done) || (err != nil && !errors.Is(err, fault.ErrClosed)) {
-			return err
-		}
-	}
-	return a.settleOn(ctx, conn, v)
-}
-
-func (a *Attempt) settleOn(ctx context.Context, conn run.Conn, v Verdict) error {
-	failedRetention := a.settings.FailedRetention
-	if !a.queued() {
-		failedRetention = a.settings.Retention
-	}
-	return a.crew.edit(ctx, conn, a.Seq, len(v.Result), func(j *Job) error {
-		if j.claim() != a.claim() {
-			return errPassed
-		}
-		j.MaxAttempts, j.Noted.Progress = a.MaxAttempts, a.progress()
-		if v.Ending == Mishap || v.Ending == Snooze {
-			j.Noted.Suspect = false // it ran, and its process lived
-		}
-		j.settle(v, millis(a.settings.Retention), millis(failedRetention))
-		return nil
-	})
-}
-
-// Complete makes the job's success part of the caller's transaction.
-func (a *Attempt) Complete(ctx context.Context, tx run.Conn, result []byte) error {
-	if a.ended.Load() {
-		return errPassed
-	}
-	err := a.settleOn(ctx, tx, Verdict{Ending: Success, Result: result})
-	if errors.Is(err, ErrNotFound) {
-		return errPassed
-	}
-	a.completed.Store(true) // also after an error, which the function may ignore
-	return err
 }

@@ -100,7 +100,7 @@ func (t *Table) join(ctx context.Context, s *Settings) (*crew, error) {
 	}
 	c := &crew{
 		Table: t, settings: s, line: engine.LineWorkers + random(), users: 1,
-		wake: make(chan struct{}, 1), attempts: map[*Attempt]struct{}{}, doubts: map[int64]time.Time{},
+		wake: signal(), attempts: map[*Attempt]struct{}{}, doubts: map[int64]time.Time{},
 	}
 	request := locks.Request{Name: leaseName(c.line), TTL: leaseTTL(s.Lease), Renew: true, Description: "runs jobs", Metadata: []byte("null")}
 	if c.lease, err = t.core.Locks.Try(ctx, conn, request); err != nil {

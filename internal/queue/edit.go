@@ -234,28 +234,3 @@ func (t *Table) remove(ctx context.Context, c run.Conn, seq int64, may func(*Job
 		})
 	})
 }
-
-// success is an attempt that succeeded, and needs nothing read to record that.
-type success struct {
-	engine.Outcome
-	place engine.Place
-	like  engine.Job
-	// done stays false if the job has to be edited instead.
-	done bool
-}
-
-// sendSuccesses finishes in one statement the jobs that are to get the same values.
-func (t *Table) sendSuccesses(ctx context.Context, c run.Conn, batch []*success) error {
-	like := &batch[0].like
-	bySeq, places := make(map[int64]*success, len(batch)), make([]engine.Place, 0, len(batch))
-	for _, s := range batch {
-		if s.like.Retention == like.Retention && bytes.Equal(s.like.Output, like.Output) && bytes.Equal(s.like.Notes, like.Notes) {
-			bySeq[s.place.Seq], places = s, append(places, s.place)
-		}
-	}
-	done, err := t.rows.Succeed(ctx, c, places, like)
-	for i := 0; i < len(done) && err == nil; i++ {
-		bySeq[done[i]].done = true
-	}
-	return err
-}

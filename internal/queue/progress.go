@@ -30,7 +30,7 @@ func (a *Attempt) Report(p Progress) {
 	if a.latest = p; a.reported == nil && !a.ended.Load() {
 		var ctx context.Context
 		ctx, a.stopReports = context.WithCancel(a.crew.core.Group.Context())
-		a.reported = make(chan struct{}, 1)
+		a.reported = signal()
 		a.crew.core.Group.Go(func() { a.writeProgress(ctx) })
 	}
 	group.Nudge(a.reported)

@@ -41,10 +41,9 @@ type Table struct {
 	rows  engine.Jobs
 	ready atomic.Bool
 
-	inserts   *sched.Queue[*engine.NewJob]
-	successes *sched.Queue[*success]
-	edits     *sched.Queue[*edit]
-	watching  watching
+	inserts  *sched.Queue[*engine.NewJob]
+	edits    *sched.Queue[*edit]
+	watching watching
 
 	writer  chan struct{} // held during AppTx, if the database has one writer
 	joining chan struct{} // held while a crew's lease is being acquired
@@ -59,15 +58,12 @@ type Table struct {
 func Of(c *core.Core, name string) *Table {
 	return core.Attach(c, "jobs "+name, func() *Table {
 		t := &Table{core: c, name: name, rows: c.Engine.Jobs(name, name+MarksSuffix), crews: map[time.Duration]*crew{}}
-		t.writer, t.joining = make(chan struct{}, 1), make(chan struct{}, 1)
+		t.writer, t.joining = signal(), signal()
 		t.route = c.Router.Table(name, t.setUp)
 		t.inserts = sched.New(c.Group, sched.Config[*engine.NewJob]{
 			Use: run.WriteBatch, MaxKeys: 128, Send: t.rows.Insert, SQL: func(*engine.NewJob) string { return t.rows.InsertSQL() },
 		})
-		// Only the background uses these two, so no log shows their SQL.
-		t.successes = sched.New(c.Group, sched.Config[*success]{
-			Use: run.WriteBatch, MaxKeys: engine.MaxList, MaxPerKey: 1, Send: t.sendSuccesses, SQL: func(*success) string { return "" },
-		})
+		// Only the background batches edits, so no log shows their SQL.
 		t.edits = sched.New(c.Group, sched.Config[*edit]{
 			Use: run.WriteBatch, MaxKeys: editPage, MaxPerKey: 1, Send: t.sendEdits, SQL: func(*edit) string { return "" },
 		})

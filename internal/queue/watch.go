@@ -74,7 +74,7 @@ type watching struct {
 
 // Await returns when a job may no longer be as it was seen, or false when ctx has ended.
 func (t *Table) Await(ctx context.Context, seen *Sight) bool {
-	w, wake := &t.watching, make(chan struct{}, 1)
+	w, wake := &t.watching, signal()
 	defer context.AfterFunc(t.core.Group.Context(), func() { group.Nudge(wake) })()
 	w.mu.Lock()
 	if w.waiting == nil {

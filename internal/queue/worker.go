@@ -57,8 +57,9 @@ func load[T any](p *atomic.Pointer[T]) (value T) {
 type worker struct {
 	*Table
 	plan *Plan
-	// wake is for the claimer, due for the dispatcher, and aged for the rescuer and the schedules.
-	wake, due, aged chan struct{}
+	// wake is for the claimer, due for the dispatcher, aged for the rescuer and the
+	// schedules, and allReturned for recordSuccesses.
+	wake, due, aged, allReturned chan struct{}
 	// stirred is when there was last a sign of work.
 	stirred atomic.Pointer[time.Time]
 	pending sync.WaitGroup // the attempts that have not been recorded
@@ -68,14 +69,19 @@ type worker struct {
 	// By queue: the jobs whose functions are running, and those that have not been recorded.
 	running, unrecorded map[string]int
 	suspects            int64
+	// succeeded is for recordSuccesses, and recording is set while that runs.
+	succeeded []*Attempt
+	recording bool
 }
 
 func (t *Table) newClaimer(plan *Plan) *claimer {
 	return &claimer{passed: map[int64]bool{}, worker: &worker{
-		Table: t, plan: plan, wake: make(chan struct{}, 1), due: make(chan struct{}, 1), aged: make(chan struct{}, 1),
+		Table: t, plan: plan, wake: signal(), due: signal(), aged: signal(), allReturned: signal(),
 		attempts: map[*Attempt]struct{}{}, running: map[string]int{}, unrecorded: map[string]int{},
 	}}
 }
+
+func signal() chan struct{} { return make(chan struct{}, 1) }
 
 // stir has the worker look for jobs now, and often for a while: what stirred it may have yet to commit.
 func (w *worker) stir() {
@@ -110,22 +116,24 @@ func (w *worker) started(a *Attempt) {
 	}
 }
 
-// returned frees an attempt's worker. A job from Start has none.
-func (w *worker) returned(a *Attempt) {
-	if w == nil {
-		return
-	}
+// returned frees an attempt's worker. If it is a plain success, the worker sees to recording that.
+func (w *worker) returned(a *Attempt, plainSuccess bool) {
 	w.mu.Lock()
-	w.running[a.kind.Queue]--
-	w.mu.Unlock()
+	defer w.mu.Unlock()
+	if w.running[a.kind.Queue]--; w.running[a.kind.Queue] == 0 {
+		group.Nudge(w.allReturned)
+	}
+	if plainSuccess {
+		if w.succeeded = append(w.succeeded, a); !w.recording {
+			w.recording = true
+			go w.recordSuccesses()
+		}
+	}
 	group.Nudge(w.wake)
 }
 
 // recorded forgets an attempt. More says that its end may have made a job due.
 func (w *worker) recorded(a *Attempt, more bool) {
-	if w == nil {
-		return
-	}
 	defer w.pending.Done()
 	w.mu.Lock()
 	delete(w.attempts, a)

@@ -19,7 +19,7 @@ func (Engine) Jobs(table, marks string) engine.Jobs {
 	return &jobs{engine.SteppedJobs{
 		JobTables: engine.JobTables{
 			Jobs: schema.Quote(table), Marks: schema.Quote(marks),
-			Clock: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', " + now + ") DIV 1000)",
+			Clock: "(TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', " + now + ") DIV 1000)",
 			Stmt:  jobStmt,
 			Text:  func(column string) string { return "CAST(" + column + " AS BINARY)" },
 			ByKey: byKey, ByLine: " FORCE INDEX (inkan_jobs_line)", ByGate: " FORCE INDEX (inkan_jobs_gate)",
