@@ -3,7 +3,6 @@ package inkanstore
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"reflect"
 	"time"
@@ -82,13 +81,22 @@ func (s *Store) SetMany(ctx context.Context, values map[string]any, ttl time.Dur
 // have to wait for its end.
 func (s *Store) Clear(ctx context.Context) error {
 	_, err := s.do(ctx, "clear", core.StoreTable, func(c run.Conn) (bool, error) {
-		if s.view().Space.Path() == "" {
-			return false, errors.New("inkanstore: Clear needs a Namespace, because a prefix can meet another and its long keys are hashed")
+		from, to, err := s.keyRange("Clear")
+		if err != nil {
+			return false, err
 		}
-		from, to := s.view().Space.Range()
 		return true, s.view().Core.KV.Clear(ctx, c, from, to)
 	})
 	return err
+}
+
+// keyRange returns the bounds of the view's stored keys, for a call on all of them.
+func (s *Store) keyRange(call string) (from, to string, err error) {
+	if s.view().Space.Path() == "" {
+		return "", "", fmt.Errorf("inkanstore: %s needs a Namespace, because a prefix can meet another and its long keys are hashed", call)
+	}
+	from, to = s.view().Space.Range()
+	return from, to, nil
 }
 
 func (s *Store) encodeKeys(keys []string) (stored []string, err error) {

@@ -39,7 +39,7 @@ func New(g *group.Group, table engine.Store) *Store {
 				if len(reads) == 1 {
 					return table.Get(ctx, c, reads, math.MaxInt32)
 				}
-				return table.Get(ctx, c, reads, limit)
+				return table.Get(ctx, c, reads, max(limit, batchKeys*sched.MaxItem/len(reads))) // fewer may be larger
 			},
 		})
 	}
@@ -91,6 +91,19 @@ func (s *Store) Write(ctx context.Context, c run.Conn, op *engine.Op) (bool, err
 		return false, err
 	}
 	return op.Done, op.Refusal
+}
+
+// Meter runs an op of that kind. One that cannot add anything needs only a read.
+func (s *Store) Meter(ctx context.Context, c run.Conn, op *engine.Op) error {
+	if op.By > 0 && op.By <= op.Ceiling {
+		_, err := s.Write(ctx, c, op)
+		return err
+	}
+	entries, err := s.Read(ctx, c, engine.Peek, op.Key)
+	if err == nil {
+		op.Rehearse(entries[0])
+	}
+	return err
 }
 
 // SetAll writes all rows, or none.
