@@ -96,3 +96,56 @@ func TestAClaimWhoseReplyIsLostIsHandedBack(t *testing.T) {
 	assert.Equal(t, jobs.Succeeded, end(t, there.Manager, id).State)
 	assert.True(t, lost.Load())
 }
+
+// rowsRead returns how many rows and index entries the app's one connection has read.
+func (a *app) rowsRead() (n int64) {
+	if testdb.IsPostgres(a.dsn) {
+		if a.db.Exec("SELECT pg_stat_force_next_flush()").Error != nil {
+			a.t.Skip("before PostgreSQL 15 the counts come late")
+		}
+		require.NoError(a.t, a.db.Raw("SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes i WHERE i.relid = t.relid)::bigint "+
+			"FROM pg_stat_user_tables t WHERE relid = 'inkan_jobs'::regclass").Scan(&n).Error)
+		return n
+	}
+	var counts []struct{ Value int64 }
+	require.NoError(a.t, a.db.Raw("SHOW SESSION STATUS LIKE 'Handler_read%'").Scan(&counts).Error)
+	for _, count := range counts {
+		n += count.Value
+	}
+	return n
+}
+
+// The table grows after the server has planned each statement for a tiny one.
+func TestJobsThatCannotRunAreNotRead(t *testing.T) {
+	eachServer(t, func(t *testing.T, a *app) {
+		pool, err := a.db.DB()
+		require.NoError(t, err)
+		pool.SetMaxOpenConns(1)
+		kind := a.define("k", failingOn("bad"), hourly)
+		a.enqueue(kind, "bad", jobs.Limit("busy", 1))
+		a.enqueue(kind, "blocked", jobs.Limit("busy", 1))
+		a.enqueue(kind, "delayed", jobs.Delay(time.Hour))
+		a.enqueue(kind, "finished")
+		a.enqueue(jobs.Define[string](a.Manager, "unknown", nil), "x")
+		if testdb.IsPostgres(a.dsn) {
+			require.NoError(t, a.db.Exec("ANALYZE inkan_jobs").Error)
+		}
+		round := func() {
+			a.enqueue(kind, "x")
+			a.enqueue(kind, "x", jobs.Limit("free", 1), jobs.Unique("u"))
+			a.drain()
+		}
+		for range 6 {
+			round()
+		}
+		const columns = "scope, state, line, turn, gate, limit_count, priority, attempts, max_attempts, " +
+			"created, due, started, finished, retention, queue, kind, unique_key, limit_key, args"
+		for range 11 {
+			require.NoError(t, a.db.Exec("INSERT INTO inkan_jobs ("+columns+") SELECT "+columns+" FROM inkan_jobs WHERE seq BETWEEN 2 AND 5 OR id IS NULL").Error)
+		}
+		round()
+		before := a.rowsRead()
+		round()
+		assert.Less(t, a.rowsRead()-before, int64(1000), "of 2,048 of each sort")
+	})
+}
