@@ -138,11 +138,7 @@ func TestJobsThatCannotRunAreNotRead(t *testing.T) {
 		for range 6 {
 			round()
 		}
-		const columns = "scope, state, line, turn, gate, limit_count, priority, attempts, max_attempts, " +
-			"created, due, started, finished, retention, queue, kind, unique_key, limit_key, args"
-		for range 11 {
-			require.NoError(t, a.db.Exec("INSERT INTO inkan_jobs ("+columns+") SELECT "+columns+" FROM inkan_jobs WHERE seq BETWEEN 2 AND 5 OR id IS NULL").Error)
-		}
+		a.multiply("seq BETWEEN 2 AND 5", 11)
 		round()
 		before := a.rowsRead()
 		round()

@@ -103,7 +103,7 @@ func (m *Manager) setUp() error {
 		return err
 	}
 	// This needs a second connection, or the write lock, which the transaction may be keeping from it.
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	_, err := m.conn(ctx, m.store)
 	if errors.Is(err, context.DeadlineExceeded) {
