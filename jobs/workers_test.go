@@ -14,7 +14,6 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/internal/testdb"
 	"github.com/inkanstore/inkanstore/jobs"
 )
 
@@ -53,13 +52,13 @@ func blocking(begun chan<- struct{}) func(context.Context, *task) error {
 }
 
 func TestThreeProcessesClaimFinishAndEnqueueAtOnce(t *testing.T) {
-	eachDSN(t, func(t *testing.T, dsn string) {
+	eachServer(t, func(t *testing.T, first *app) {
 		const each = 30
 		log, done := make(logged, 100), make(chan struct{}, 6*each)
 		var apps []*app
 		var kinds []*jobs.Kind[string]
 		for range 3 {
-			a := newApp(t, dsn, log.option())
+			a := newApp(t, first.dsn, log.option())
 			child := a.define("child", func(context.Context, *task) error { done <- struct{}{}; return nil })
 			kinds = append(kinds, a.define("parent", func(ctx context.Context, job *task) error {
 				if job.Attempt == 1 {
@@ -69,9 +68,7 @@ func TestThreeProcessesClaimFinishAndEnqueueAtOnce(t *testing.T) {
 					_, err := child.WithTx(tx).Enqueue(ctx, job.ID, jobs.Unique(job.ID), jobs.Limit(job.Args, 1))
 					return err
 				})
-				if !testdb.IsSQLite(dsn) { // there, the app's own transaction can wait too long for its turn
-					assert.NoError(t, err)
-				}
+				assert.NoError(t, err)
 				return err
 			}, jobs.Backoff(func(int) time.Duration { return 0 })))
 			apps = append(apps, a)
@@ -85,7 +82,7 @@ func TestThreeProcessesClaimFinishAndEnqueueAtOnce(t *testing.T) {
 		for range each {
 			receive(t, done)
 		}
-		assert.EqualValues(t, 2*each, apps[0].count("inkan_jobs"))
+		assert.EqualValues(t, 2*each, first.count("inkan_jobs"))
 		assert.Empty(t, log)
 	})
 }
@@ -116,11 +113,10 @@ func TestTwoWorkersShareALongBacklog(t *testing.T) {
 
 // The live worker renews and rescues all the while, and has more jobs than a page of the rescue.
 func TestADeadWorkersJobsAreRescuedFromBehindALiveOnes(t *testing.T) {
-	eachDSN(t, func(t *testing.T, dsn string) {
-		const long, orphans = 150, 140
+	const long, orphans = 150, 140
+	eachServer(t, func(t *testing.T, doomed *app) {
 		log, begun, rescued := make(logged, 100), make(chan struct{}, long+orphans), make(chan struct{}, orphans)
-		live := newApp(t, dsn, jobs.WithWorkers(jobs.DefaultQueue, 1000), jobs.WithGrace(0), jobs.WithLease(3*shortLease), log.option())
-		doomed := newApp(t, dsn, jobs.WithWorkers(jobs.DefaultQueue, orphans), jobs.WithGrace(0), jobs.WithLease(time.Hour))
+		live := newApp(t, doomed.dsn, jobs.WithWorkers(jobs.DefaultQueue, 1000), jobs.WithGrace(0), jobs.WithLease(3*shortLease), log.option())
 		live.enqueueMany(live.define("long", blocking(begun)), long)
 		doomed.enqueueMany(doomed.define("orphan", blocking(begun)), orphans)
 		live.work()
@@ -142,7 +138,7 @@ func TestADeadWorkersJobsAreRescuedFromBehindALiveOnes(t *testing.T) {
 		}
 		assert.Empty(t, begun, "no live job ran again")
 		assert.Empty(t, log)
-	})
+	}, jobs.WithWorkers(jobs.DefaultQueue, orphans), jobs.WithGrace(0), jobs.WithLease(time.Hour))
 }
 
 func TestAWorkerThatLosesItsLeaseEndsItsJobsAndGoesOn(t *testing.T) {
