@@ -26,6 +26,15 @@ func (a *app) enqueueMany(kind *jobs.Kind[string], n int, opts ...jobs.EnqueueOp
 	callers.Wait()
 }
 
+// multiply doubles some jobs so many times. The copies have no id.
+func (a *app) multiply(where string, times int) {
+	const columns = "scope, state, line, turn, gate, limit_count, priority, attempts, max_attempts, " +
+		"created, due, started, finished, retention, queue, kind, unique_key, limit_key, args"
+	for range times {
+		require.NoError(a.t, a.db.Exec("INSERT INTO inkan_jobs ("+columns+") SELECT "+columns+" FROM inkan_jobs WHERE id IS NULL OR "+where).Error)
+	}
+}
+
 func (a *app) figures() jobs.QueueStats {
 	stats, err := a.Stats(a.t.Context())
 	require.NoError(a.t, err)
@@ -43,13 +52,13 @@ func blocking(begun chan<- struct{}) func(context.Context, *task) error {
 }
 
 func TestThreeProcessesClaimFinishAndEnqueueAtOnce(t *testing.T) {
-	eachDSN(t, func(t *testing.T, dsn string) {
+	eachServer(t, func(t *testing.T, first *app) {
 		const each = 30
 		log, done := make(logged, 100), make(chan struct{}, 6*each)
 		var apps []*app
 		var kinds []*jobs.Kind[string]
 		for range 3 {
-			a := newApp(t, dsn, log.option())
+			a := newApp(t, first.dsn, log.option())
 			child := a.define("child", func(context.Context, *task) error { done <- struct{}{}; return nil })
 			kinds = append(kinds, a.define("parent", func(ctx context.Context, job *task) error {
 				if job.Attempt == 1 {
@@ -73,7 +82,7 @@ func TestThreeProcessesClaimFinishAndEnqueueAtOnce(t *testing.T) {
 		for range each {
 			receive(t, done)
 		}
-		assert.EqualValues(t, 2*each, apps[0].count("inkan_jobs"))
+		assert.EqualValues(t, 2*each, first.count("inkan_jobs"))
 		assert.Empty(t, log)
 	})
 }
@@ -104,11 +113,10 @@ func TestTwoWorkersShareALongBacklog(t *testing.T) {
 
 // The live worker renews and rescues all the while, and has more jobs than a page of the rescue.
 func TestADeadWorkersJobsAreRescuedFromBehindALiveOnes(t *testing.T) {
-	eachDSN(t, func(t *testing.T, dsn string) {
-		const long, orphans = 150, 140
+	const long, orphans = 150, 140
+	eachServer(t, func(t *testing.T, doomed *app) {
 		log, begun, rescued := make(logged, 100), make(chan struct{}, long+orphans), make(chan struct{}, orphans)
-		live := newApp(t, dsn, jobs.WithWorkers(jobs.DefaultQueue, 1000), jobs.WithGrace(0), jobs.WithLease(3*shortLease), log.option())
-		doomed := newApp(t, dsn, jobs.WithWorkers(jobs.DefaultQueue, orphans), jobs.WithGrace(0), jobs.WithLease(time.Hour))
+		live := newApp(t, doomed.dsn, jobs.WithWorkers(jobs.DefaultQueue, 1000), jobs.WithGrace(0), jobs.WithLease(3*shortLease), log.option())
 		live.enqueueMany(live.define("long", blocking(begun)), long)
 		doomed.enqueueMany(doomed.define("orphan", blocking(begun)), orphans)
 		live.work()
@@ -130,7 +138,7 @@ func TestADeadWorkersJobsAreRescuedFromBehindALiveOnes(t *testing.T) {
 		}
 		assert.Empty(t, begun, "no live job ran again")
 		assert.Empty(t, log)
-	})
+	}, jobs.WithWorkers(jobs.DefaultQueue, orphans), jobs.WithGrace(0), jobs.WithLease(time.Hour))
 }
 
 func TestAWorkerThatLosesItsLeaseEndsItsJobsAndGoesOn(t *testing.T) {
@@ -272,11 +280,12 @@ func TestOldWorkersLeaveANewKind(t *testing.T) {
 
 func TestExpiredJobsArePurgedInStepsWhileClaimsGoOn(t *testing.T) {
 	eachApp(t, func(t *testing.T, a *app) {
-		const expired = 900 // over two steps
+		const expired = 1 << 10 // over two steps
 		kind := a.define("k", failingOn("bad"), jobs.MaxAttempts(1))
-		a.enqueueMany(kind, expired)
+		a.enqueue(kind, "good")
 		failed := a.enqueue(kind, "bad")
 		a.drain()
+		a.multiply("seq = 1", 10)
 		a.advance(25 * time.Hour)
 		var deletes atomic.Int64
 		require.NoError(t, a.db.Callback().Raw().Before("gorm:raw").Register("test", func(db *gorm.DB) {
@@ -293,7 +302,7 @@ func TestExpiredJobsArePurgedInStepsWhileClaimsGoOn(t *testing.T) {
 		assert.EqualValues(t, 3, deletes.Load())
 		assert.LessOrEqual(t, a.count("inkan_jobs"), int64(2))
 		assert.Equal(t, jobs.Failed, get(t, a.Manager, failed).State)
-	}, jobs.WithWorkers(jobs.DefaultQueue, 500))
+	})
 }
 
 func TestTheQueueWorksOnOneConnection(t *testing.T) {
