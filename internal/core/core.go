@@ -80,6 +80,7 @@ type Core struct {
 	// Local has a [Forgetter] for each cache that keeps values in this process.
 	Local  sync.Map
 	closed atomic.Bool
+	parts  sync.Map // a name to its Part
 }
 
 // Forgetter keeps copies of stored values.
@@ -141,7 +142,7 @@ func Of(db *gorm.DB) (c *Core) {
 	return c
 }
 
-// Advance ages keys and leases by d. It moves the stored times back, since the
+// Advance ages keys, leases and parts by d. It moves the stored times back, since the
 // database's clock cannot be moved forward. The holders learn first, as they
 // would in real time.
 func (c *Core) Advance(ctx context.Context, d time.Duration) error {
@@ -150,5 +151,7 @@ func (c *Core) Advance(ctx context.Context, d time.Duration) error {
 		copies.(Forgetter).Forget() //nolint:forcetypeassert // Nothing else is stored.
 		return true
 	})
-	return errors.Join(c.KV.Age(ctx, c.Tables[StoreTable].Background(), d), c.Locks.Age(ctx, c.Tables[LocksTable].Background(), d))
+	err := errors.Join(c.KV.Age(ctx, c.Tables[StoreTable].Background(), d), c.Locks.Age(ctx, c.Tables[LocksTable].Background(), d))
+	c.eachPart(func(p Part) { err = errors.Join(err, p.Age(ctx, d)) })
+	return err
 }
