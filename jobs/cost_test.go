@@ -121,7 +121,7 @@ func TestJobsThatCannotRunAreNotRead(t *testing.T) {
 		pool, err := a.db.DB()
 		require.NoError(t, err)
 		pool.SetMaxOpenConns(1)
-		kind := a.define("k", failingOn("bad"), hourly)
+		kind := a.define("k", failIfBad, hourly)
 		a.enqueue(kind, "bad", jobs.Limit("busy", 1))
 		a.enqueue(kind, "blocked", jobs.Limit("busy", 1))
 		a.enqueue(kind, "delayed", jobs.Delay(time.Hour))

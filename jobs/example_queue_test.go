@@ -31,9 +31,9 @@ func ExampleDefine() {
 	defer cancel()
 	order := Order{Email: "alice@example.com"}
 	send := func(_ context.Context, mail Mail) error {
-		fmt.Println("mail to", mail.To)
-		cancel()
-		return nil
+		defer cancel()
+		_, err := fmt.Println("mail to", mail.To)
+		return err
 	}
 
 	manager, err := jobs.New(inkanstore.From(db))

@@ -16,18 +16,16 @@ import (
 	"github.com/inkanstore/inkanstore/jobs"
 )
 
-func failingOn(prefix string) func(context.Context, *task) error {
-	return func(_ context.Context, job *task) error {
-		if strings.HasPrefix(job.Args, prefix) {
-			return errBoom
-		}
-		return nil
+func failIfBad(_ context.Context, job *task) error {
+	if job.Args == "bad" {
+		return errBoom
 	}
+	return nil
 }
 
 func TestAUniqueJobIsRetriedWithoutMeetingItself(t *testing.T) {
 	eachApp(t, func(t *testing.T, a *app) {
-		kind, unique := a.define("k", failingOn("bad"), hourly, jobs.MaxAttempts(2)), jobs.Unique("u")
+		kind, unique := a.define("k", failIfBad, hourly, jobs.MaxAttempts(2)), jobs.Unique("u")
 		id := a.enqueue(kind, "bad", unique)
 		assert.NotEqual(t, id, a.enqueue(jobs.Define[string](a.Manager, "other", nil), "x", unique))
 		for range 2 {
@@ -90,7 +88,7 @@ func TestADuplicateInAnOpenTransactionHoldsUpNoOtherJob(t *testing.T) {
 
 func TestAKeysJobsRunInOrder(t *testing.T) {
 	eachApp(t, func(t *testing.T, a *app) {
-		kind, key := a.define("k", failingOn("bad"), hourly, jobs.MaxAttempts(2)), jobs.Limit("key", 1)
+		kind, key := a.define("k", failIfBad, hourly, jobs.MaxAttempts(2)), jobs.Limit("key", 1)
 		a.enqueue(kind, "late", key, jobs.Delay(5*time.Hour))
 		a.enqueue(kind, "1", key)
 		bad := a.enqueue(kind, "bad", key)
@@ -116,7 +114,7 @@ func TestAKeysJobsRunInOrder(t *testing.T) {
 
 func TestAKeyOutlastsACancelThatRollsBack(t *testing.T) {
 	eachServer(t, func(t *testing.T, a *app) {
-		kind, key := a.define("k", failingOn("bad"), hourly, jobs.MaxAttempts(2)), jobs.Limit("key", 1)
+		kind, key := a.define("k", failIfBad, hourly, jobs.MaxAttempts(2)), jobs.Limit("key", 1)
 		a.enqueue(kind, "bad", key)
 		next, last := a.enqueue(kind, "next", key), a.enqueue(kind, "last", key)
 		assert.Equal(t, "bad", a.drain())
@@ -147,11 +145,12 @@ func TestALimitHoldsAcrossProcesses(t *testing.T) {
 				now := running[limit].Add(1)
 				defer func() { running[limit].Add(-1); done <- struct{}{} }()
 				assert.LessOrEqual(t, now, limit)
-				if limit == 1 {
+				switch {
+				case limit == 1:
 					assert.Equal(t, n, last.Add(1)-1)
-				} else if limit == 3 && now == 3 {
+				case limit == 3 && now == 3:
 					fill()
-				} else if limit == 3 {
+				case limit == 3:
 					receive(t, full)
 				}
 				return nil

@@ -18,10 +18,10 @@ import (
 )
 
 // enqueueMany enqueues from enough goroutines to share commits.
-func (a *app) enqueueMany(kind *jobs.Kind[string], n int, opts ...jobs.EnqueueOption) {
+func (a *app) enqueueMany(kind *jobs.Kind[string], n int) {
 	var callers sync.WaitGroup
 	for i := range n {
-		callers.Go(func() { a.enqueue(kind, fmt.Sprint(i), opts...) })
+		callers.Go(func() { a.enqueue(kind, fmt.Sprint(i)) })
 	}
 	callers.Wait()
 }
@@ -281,7 +281,7 @@ func TestOldWorkersLeaveANewKind(t *testing.T) {
 func TestExpiredJobsArePurgedInStepsWhileClaimsGoOn(t *testing.T) {
 	eachApp(t, func(t *testing.T, a *app) {
 		const expired = 1 << 10 // over two steps
-		kind := a.define("k", failingOn("bad"), jobs.MaxAttempts(1))
+		kind := a.define("k", failIfBad, jobs.MaxAttempts(1))
 		a.enqueue(kind, "good")
 		failed := a.enqueue(kind, "bad")
 		a.drain()

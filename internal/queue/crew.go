@@ -109,7 +109,7 @@ func (t *Table) join(ctx context.Context, s *Settings) (*crew, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.crews[s.Lease] = c
-	go c.attend() // not in the plugin's group, as it gives the lease back after Close too
+	go c.attend() //nolint:gosec // It outlives the call, and the plugin's group too: it gives the lease back after Close.
 	return c, nil
 }
 

@@ -19,8 +19,8 @@ var idText = base32.HexEncoding.WithPadding(base32.NoPadding)
 // together in their index.
 func NewID() string {
 	var id [16]byte
-	binary.BigEndian.PutUint64(id[:], uint64(time.Now().UnixMilli())<<16) //nolint:gosec // It is after 1970.
-	rand.Read(id[6:])                                                     // never fails
+	binary.BigEndian.PutUint64(id[:], uint64(time.Now().UnixMilli())<<16)
+	rand.Read(id[6:]) // never fails
 	return idText.EncodeToString(id[:])
 }
 

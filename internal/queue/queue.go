@@ -57,7 +57,7 @@ type Table struct {
 // Of returns a plugin's table of that name. It sends no statement.
 func Of(c *core.Core, name string) *Table {
 	return core.Attach(c, "jobs "+name, func() *Table {
-		t := &Table{core: c, name: name, rows: c.Engine.Jobs(name, name+MarksSuffix), crews: map[time.Duration]*crew{}}
+		t := &Table{core: c, name: name, rows: c.Engine.Jobs(name, name+marksSuffix), crews: map[time.Duration]*crew{}}
 		t.writer, t.joining = signal(), signal()
 		t.route = c.Router.Table(name, t.setUp)
 		t.inserts = sched.New(c.Group, sched.Config[*engine.NewJob]{
@@ -157,14 +157,14 @@ func digest(parts ...string) [sha256.Size]byte {
 // Number returns an even number for a name, which lies among those of the ready lines.
 func Number(parts ...string) int64 {
 	sum := digest(parts...)
-	return max(int64(binary.BigEndian.Uint64(sum[:])>>3)<<1, engine.LineReady) //nolint:gosec // It has 61 bits.
+	return max(int64(binary.BigEndian.Uint64(sum[:])>>3)<<1, engine.LineReady)
 }
 
 // random returns 61 random bits.
 func random() int64 {
 	var b [8]byte
-	rand.Read(b[:])                                  // never fails
-	return int64(binary.BigEndian.Uint64(b[:]) >> 3) //nolint:gosec // It has 61 bits.
+	rand.Read(b[:]) // never fails
+	return int64(binary.BigEndian.Uint64(b[:]) >> 3)
 }
 
 // millis rounds up, so that nothing comes early.

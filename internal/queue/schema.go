@@ -53,15 +53,16 @@ type markRow struct {
 }
 
 const (
-	// DefaultName is the jobs table's, and MarksSuffix makes the second table's name of that.
+	// DefaultName is the jobs table's.
 	DefaultName = "inkan_jobs"
-	MarksSuffix = "_marks"
+	// marksSuffix makes the second table's name of the first's.
+	marksSuffix = "_marks"
 	// versionMark has the number of the last migration that the tables have had.
 	versionMark = "version"
 )
 
 func describe(name string) ([]*schema.Table, error) {
-	marks, err := schema.Parse(name+MarksSuffix, &markRow{})
+	marks, err := schema.Parse(name+marksSuffix, &markRow{})
 	jobs, other := schema.Parse(name, &jobRow{})
 	return []*schema.Table{marks, jobs}, errors.Join(err, other)
 }
