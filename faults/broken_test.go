@@ -12,9 +12,9 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/faults/internal/history"
 	"github.com/inkanstore/inkanstore/faults/internal/load"
-	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
 // TestCheckersCatch shows that the checks can fail. Each store has one flaw.
@@ -36,19 +36,21 @@ func TestCheckersCatch(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dsn := testdb.MySQL(t)
-			l := load.New(t, dsn, dsn, dsn)
-			for _, app := range l.Apps {
-				app.Store = c.flawed(inkanstore.From(app.DB), app.DB)
-			}
-			l.Start(seed)
-			for range 3 {
-				l.AwaitHealthy()
-			}
-			err := l.Check()
-			for _, want := range c.want {
-				require.ErrorIs(t, err, want)
-			}
+			onEngines(t, func(t *testing.T, d dialect.Dialect) {
+				dsn := d.Database(t)
+				l := load.New(t, dsn, dsn, dsn)
+				for _, app := range l.Apps {
+					app.Store = c.flawed(inkanstore.From(app.DB), app.DB)
+				}
+				l.Start(seed)
+				for range 3 {
+					l.AwaitHealthy()
+				}
+				err := l.Check()
+				for _, want := range c.want {
+					require.ErrorIs(t, err, want)
+				}
+			})
 		})
 	}
 }

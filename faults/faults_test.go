@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"syscall"
@@ -17,11 +18,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/faults/internal/link"
 	"github.com/inkanstore/inkanstore/faults/internal/load"
 	"github.com/inkanstore/inkanstore/faults/internal/local"
-	"github.com/inkanstore/inkanstore/faults/internal/mysqld"
-	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
 // A fault of the app's side strikes two apps, so that the third can take over
@@ -29,139 +29,134 @@ import (
 const victims = 2
 
 func TestNoFault(t *testing.T) {
-	underLoad(t, testdb.MySQL(t), func(r rig) {
-		r.AwaitTurns()
-		r.AwaitTurns()
-		for _, app := range r.Apps {
-			for _, err := range app.Errors() {
-				require.True(t, isSlowness(err), "%v", err)
+	onEngines(t, func(t *testing.T, d dialect.Dialect) {
+		underLoad(t, d.Database(t), func(r rig) {
+			r.AwaitTurns()
+			r.AwaitTurns()
+			for _, app := range r.Apps {
+				for _, err := range app.Errors() {
+					require.True(t, isSlowness(err), "%v", err)
+				}
 			}
-		}
+		})
 	})
 }
 
 func TestCutLink(t *testing.T) {
-	underLoad(t, testdb.MySQL(t), func(r rig) {
-		for _, l := range r.links[:victims] {
-			l.Cut()
-		}
-		r.AwaitTurns()
-		r.AwaitEveryLock()
-		awaitError(t, r.Apps[:victims], func(err error) bool { return errors.Is(err, syscall.ECONNREFUSED) })
-		r.eachLink((*link.Link).Mend)
+	onDrivers(t, func(t *testing.T, d dialect.Dialect) {
+		underLoad(t, d.Database(t), func(r rig) {
+			for _, l := range r.links[:victims] {
+				l.Cut()
+			}
+			r.AwaitTurns()
+			r.AwaitEveryLock()
+			awaitError(t, r.Apps[:victims], func(err error) bool { return errors.Is(err, syscall.ECONNREFUSED) })
+			r.eachLink((*link.Link).Mend)
+		})
 	})
 }
 
 func TestSilentStall(t *testing.T) {
-	underLoad(t, testdb.MySQL(t), func(r rig) {
-		for _, l := range r.links[:victims] {
-			l.Stall()
-		}
-		r.AwaitTurns()
-		r.AwaitEveryLock()
-		for _, l := range r.links[:victims] {
-			require.Positive(t, l.Harmed())
-			l.Mend()
-		}
+	onDrivers(t, func(t *testing.T, d dialect.Dialect) {
+		underLoad(t, d.Database(t), func(r rig) {
+			for _, l := range r.links[:victims] {
+				l.Stall()
+			}
+			r.AwaitTurns()
+			r.AwaitEveryLock()
+			for _, l := range r.links[:victims] {
+				require.Positive(t, l.Harmed())
+				l.Mend()
+			}
+		})
 	})
 }
 
 func TestLostReplies(t *testing.T) {
-	underLoad(t, testdb.MySQL(t), func(r rig) {
-		for i, l := range r.links[:victims] {
-			random := rand.New(rand.NewPCG(seed, uint64(i)))
-			l.LoseReplies(func() bool { return random.IntN(20) == 0 })
-		}
-		r.AwaitTurns()
-		r.AwaitTurns()
-		awaitError(t, r.Apps[:victims], isCutOffWrite)
-		r.eachLink((*link.Link).Mend)
+	onDrivers(t, func(t *testing.T, d dialect.Dialect) {
+		underLoad(t, d.Database(t), func(r rig) {
+			for i, l := range r.links[:victims] {
+				random := rand.New(rand.NewPCG(seed, uint64(i)))
+				l.LoseReplies(func() bool { return random.IntN(20) == 0 })
+			}
+			r.AwaitTurns()
+			r.AwaitTurns()
+			awaitError(t, r.Apps[:victims], isCutOffWrite)
+			r.eachLink((*link.Link).Mend)
+		})
 	})
 }
 
 func TestExhaustedPool(t *testing.T) {
-	underLoad(t, testdb.MySQL(t), func(r rig) {
-		for _, app := range r.Apps[:victims] {
-			for range load.PoolSize {
-				conn, err := app.Pool.Conn(t.Context())
-				require.NoError(t, err)
-				defer conn.Close()
+	onEngines(t, func(t *testing.T, d dialect.Dialect) {
+		underLoad(t, d.Database(t), func(r rig) {
+			for _, app := range r.Apps[:victims] {
+				for range load.PoolSize {
+					conn, err := app.Pool.Conn(t.Context())
+					require.NoError(t, err)
+					defer conn.Close()
+				}
 			}
-		}
-		waits := r.Apps[0].Pool.Stats().WaitCount
-		r.AwaitTurns()
-		r.AwaitEveryLock()
-		require.Greater(t, r.Apps[0].Pool.Stats().WaitCount, waits)
+			waits := r.Apps[0].Pool.Stats().WaitCount
+			r.AwaitTurns()
+			r.AwaitEveryLock()
+			require.Greater(t, r.Apps[0].Pool.Stats().WaitCount, waits)
+		})
 	})
 }
 
 func TestServerFaults(t *testing.T) {
-	server := mysqld.Start(t)
+	onEngines(t, func(t *testing.T, d dialect.Dialect) {
+		server := d.Start(t)
 
-	t.Run("killed connections", func(t *testing.T) {
-		underLoad(t, server.Database(t), func(r rig) {
-			cutOffAWrite(t, r.Apps, 8, func() {
-				killConnections(t, server)
-				time.Sleep(load.TTL / 3)
+		t.Run("killed connections", func(t *testing.T) {
+			underLoad(t, server.Database(t), func(r rig) {
+				cutOffAWrite(t, r.Apps, 8, func() {
+					server.KillConnections(t)
+					time.Sleep(load.TTL / 3)
+				})
 			})
 		})
-	})
 
-	t.Run("read-only", func(t *testing.T) {
-		underLoad(t, server.Database(t), func(r rig) {
-			server.Exec(t, "SET GLOBAL super_read_only = ON")
-			defer server.Exec(t, "SET GLOBAL read_only = OFF")
-			r.AwaitTurns()
-			awaitError(t, r.Apps, func(err error) bool { return errors.Is(err, &mysql.MySQLError{Number: 1290}) })
-		})
-	})
-
-	t.Run("kill -9 and restart", func(t *testing.T) {
-		underLoad(t, server.Database(t), func(r rig) {
-			cutOffAWrite(t, r.Apps, 2, func() {
-				server.Kill()
+		t.Run("read-only", func(t *testing.T) {
+			underLoad(t, server.Database(t), func(r rig) {
+				server.ReadOnly(t, true)
+				defer server.ReadOnly(t, false)
 				r.AwaitTurns()
-				server.Restart(t)
-				r.AwaitHealthy()
+				awaitError(t, r.Apps, d.IsReadOnly)
 			})
-			awaitError(t, r.Apps, isBrokenLink)
+		})
+
+		t.Run("kill -9 and restart", func(t *testing.T) {
+			underLoad(t, server.Database(t), func(r rig) {
+				cutOffAWrite(t, r.Apps, 2, func() {
+					server.Kill()
+					r.AwaitTurns()
+					server.Restart(t)
+					r.AwaitHealthy()
+				})
+				awaitError(t, r.Apps, isBrokenLink)
+			})
 		})
 	})
 }
 
 func TestCloseDuringSilentStall(t *testing.T) {
-	r := startRig(t, testdb.MySQL(t))
-	r.eachLink((*link.Link).Stall)
-	closed := make(chan error, len(r.Apps))
-	// The first closes with its calls in flight, the others as those time out and retry.
-	for i, app := range r.Apps {
-		time.AfterFunc(time.Duration(i)*load.Deadline+load.Deadline/5, func() { closed <- app.Plugin.Close() })
-	}
-	for range r.Apps {
-		require.NoError(t, receive(t, closed, "Close to return"))
-	}
-	r.AwaitTurns()
-	awaitError(t, r.Apps, func(err error) bool { return errors.Is(err, inkanstore.ErrClosed) })
-	r.eachLink(func(l *link.Link) { assert.Positive(t, l.Harmed()) })
-}
-
-// killConnections kills every connection of the apps.
-func killConnections(t *testing.T, server *mysqld.Server) {
-	t.Helper()
-	var ids []int
-	rows, err := server.Admin.Query("SELECT id FROM information_schema.processlist WHERE db IS NOT NULL")
-	require.NoError(t, err)
-	for rows.Next() {
-		ids = append(ids, 0)
-		require.NoError(t, rows.Scan(&ids[len(ids)-1]))
-	}
-	require.NoError(t, rows.Err())
-	for _, id := range ids {
-		// 1094 is a connection that has gone by itself.
-		if _, err := server.Admin.Exec(fmt.Sprint("KILL ", id)); !errors.Is(err, &mysql.MySQLError{Number: 1094}) {
-			require.NoError(t, err)
+	onDrivers(t, func(t *testing.T, d dialect.Dialect) {
+		r := startRig(t, d.Database(t))
+		r.eachLink((*link.Link).Stall)
+		closed := make(chan error, len(r.Apps))
+		// The first closes with its calls in flight, the others as those time out and retry.
+		for i, app := range r.Apps {
+			time.AfterFunc(time.Duration(i)*load.Deadline+load.Deadline/5, func() { closed <- app.Plugin.Close() })
 		}
-	}
+		for range r.Apps {
+			require.NoError(t, receive(t, closed, "Close to return"))
+		}
+		r.AwaitTurns()
+		awaitError(t, r.Apps, func(err error) bool { return errors.Is(err, inkanstore.ErrClosed) })
+		r.eachLink(func(l *link.Link) { assert.Positive(t, l.Harmed()) })
+	})
 }
 
 // isSlowness reports whether a busy machine is enough to explain err.
@@ -175,7 +170,7 @@ func isCutOffWrite(err error) bool {
 }
 
 func isBrokenLink(err error) bool {
-	return errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn)
+	return errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // cutOffAWrite strikes that many times, and then until some write's outcome is

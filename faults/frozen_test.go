@@ -15,11 +15,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
-	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/faults/internal/load"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 	"github.com/inkanstore/inkanstore/internal/testproc"
@@ -29,6 +28,8 @@ const (
 	batchCallers = 16
 	// rowPrefix begins the stored name of each of the batcher's keys and locks.
 	rowPrefix = "inkan:row"
+	// step is too large to be added in SQL, so that a batch takes a transaction on every engine.
+	step = 1 << 50
 	// thaw is how soon a stopped process's rows must come free. The server takes
 	// three seconds, and the rest is for a busy machine.
 	thaw = 3*time.Second + load.Slack
@@ -37,7 +38,7 @@ const (
 // batchCalls is a call that writes one row, for each table.
 var batchCalls = map[string]func(ctx context.Context, s load.Store, name string) error{
 	"inkan_store": func(ctx context.Context, s load.Store, name string) error {
-		_, err := s.Increment(ctx, name, 1, 0)
+		_, err := s.Increment(ctx, name, step, 0)
 		return err
 	},
 	"inkan_locks": func(ctx context.Context, s load.Store, name string) error {
@@ -59,7 +60,7 @@ func batcher(args []string) error {
 	var written sync.Map // by connection, the rows of its last statement
 	var paused atomic.Bool
 	app, err := load.Connect(args[0], &testdb.Wire{Before: func(_ context.Context, st testdb.Statement) error {
-		rows := slices.DeleteFunc(load.Texts(st), func(text string) bool {
+		rows := slices.DeleteFunc(load.Texts(dialect.Of(args[0]), st), func(text string) bool {
 			return !strings.HasPrefix(text, rowPrefix) || strings.HasPrefix(st.SQL, "SELECT")
 		})
 		last, _ := written.Swap(st.Conn, rows)
@@ -89,14 +90,15 @@ func batcher(args []string) error {
 	return json.NewEncoder(os.Stdout).Encode(successes)
 }
 
-func TestProcessStoppedInABatch(t *testing.T) {
+func TestProcessStoppedInABatch(t *testing.T) { onEngines(t, testProcessStoppedInABatch) }
+
+func testProcessStoppedInABatch(t *testing.T, d dialect.Dialect) {
 	for table, column := range map[string]string{"inkan_store": "k", "inkan_locks": "lock_name"} {
 		t.Run(table, func(t *testing.T) {
 			t.Parallel()
-			dsn := testdb.MySQL(t)
+			dsn := d.Database(t)
 			db, _ := testdb.Open(t, dsn, inkanstore.WithSweepInterval(0))
 			store, call := inkanstore.From(db), batchCalls[table]
-			held := func(row string) bool { return isHeld(t, db, table, column, row) }
 			child := testproc.Start(t, "batcher", dsn, table)
 			rows := strings.Fields(child.Line())
 			child.Signal(syscall.SIGSTOP)
@@ -105,7 +107,9 @@ func TestProcessStoppedInABatch(t *testing.T) {
 
 			require.NoError(t, call(ctx, store, "another"))
 			for _, row := range rows {
-				require.True(t, held(row), "%s is not held, or another row had to wait for it", row)
+				held, err := d.IsHeld(db, table, column, row)
+				require.NoError(t, err)
+				require.True(t, held, "%s is not held, or another row had to wait for it", row)
 			}
 			for _, row := range rows {
 				require.NoError(t, call(ctx, store, strings.TrimPrefix(row, "inkan:")))
@@ -125,21 +129,9 @@ func TestProcessStoppedInABatch(t *testing.T) {
 					var count int
 					_, err := store.Get(t.Context(), "row"+strconv.Itoa(i), &count)
 					require.NoError(t, err)
-					require.Equal(t, n+1, count, "row %d", i)
+					require.Equal(t, (n+1)*step, count, "row %d", i)
 				}
 			}
 		})
 	}
-}
-
-// isHeld reports whether some transaction has a row locked.
-func isHeld(t *testing.T, db *gorm.DB, table, column, row string) bool {
-	t.Helper()
-	err := db.Exec("SELECT * FROM "+table+" WHERE "+column+" = ? FOR UPDATE NOWAIT", row).Error
-	// The second is MariaDB's.
-	if errors.Is(err, &mysql.MySQLError{Number: 3572}) || errors.Is(err, &mysql.MySQLError{Number: 1205}) {
-		return true
-	}
-	require.NoError(t, err)
-	return false
 }

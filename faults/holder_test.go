@@ -12,6 +12,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/faults/internal/load"
 	"github.com/inkanstore/inkanstore/faults/internal/local"
 	"github.com/inkanstore/inkanstore/internal/testdb"
@@ -64,8 +65,10 @@ func holder(args []string) error {
 	return nil
 }
 
-func TestHolderFaults(t *testing.T) {
-	dsn := testdb.MySQL(t)
+func TestHolderFaults(t *testing.T) { onEngines(t, testHolderFaults) }
+
+func testHolderFaults(t *testing.T, d dialect.Dialect) {
+	dsn := d.Database(t)
 	lost := inkanstore.ErrLockLost.Error()
 	underLoad(t, dsn, func(r rig) {
 		db := r.Apps[0].DB

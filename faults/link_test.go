@@ -10,6 +10,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/faults/internal/history"
 	"github.com/inkanstore/inkanstore/faults/internal/link"
 	"github.com/inkanstore/inkanstore/faults/internal/load"
@@ -26,26 +27,28 @@ type pair struct {
 	far, near *inkanstore.Store
 }
 
-func newPair(t *testing.T, opts ...inkanstore.Option) pair {
+func newPair(t *testing.T, d dialect.Dialect, opts ...inkanstore.Option) pair {
 	t.Helper()
-	dsn := testdb.MySQL(t)
+	dsn := d.Database(t)
 	l := link.New(t, dsn)
 	opts = append(opts, inkanstore.WithSweepInterval(0))
-	db, _ := testdb.Open(t, l.DSN, opts...)
-	pool, err := db.DB()
-	require.NoError(t, err)
+	far := load.Open(t, l.DSN, new(testdb.Wire), opts...)
 	// A call that has run once is then prepared, and its next reply is its write's.
-	pool.SetMaxOpenConns(1)
+	far.Pool.SetMaxOpenConns(1)
 	t.Cleanup(l.Mend)
-	return pair{l, db, inkanstore.From(db), testdb.Store(t, dsn, opts...)}
+	return pair{l, far.DB, inkanstore.From(far.DB), testdb.Store(t, dsn, opts...)}
 }
 
 func TestHolderWhoseLinkIsCutKnowsFirst(t *testing.T) {
+	onDrivers(t, testHolderWhoseLinkIsCutKnowsFirst)
+}
+
+func testHolderWhoseLinkIsCutKnowsFirst(t *testing.T, d dialect.Dialect) {
 	const ttl = 3 * time.Second
 	for name, sever := range severings {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := newPair(t)
+			p := newPair(t, d)
 			lease, err := p.far.Lock(t.Context(), "job", inkanstore.LockTTL(ttl), inkanstore.LockRenew())
 			require.NoError(t, err)
 			alive := make(chan history.Time, 1)
@@ -68,7 +71,9 @@ func TestHolderWhoseLinkIsCutKnowsFirst(t *testing.T) {
 	}
 }
 
-func TestReplyLostAfterTheWrite(t *testing.T) {
+func TestReplyLostAfterTheWrite(t *testing.T) { onDrivers(t, testReplyLostAfterTheWrite) }
+
+func testReplyLostAfterTheWrite(t *testing.T, d dialect.Dialect) {
 	ctx, hour := t.Context(), inkanstore.LockTTL(time.Hour)
 	// lock returns a lease of far's, after a round that has prepared the statements.
 	lock := func(t *testing.T, p pair) (lease *inkanstore.Lease) {
@@ -91,7 +96,7 @@ func TestReplyLostAfterTheWrite(t *testing.T) {
 	}
 
 	t.Run("increment counts once", func(t *testing.T) {
-		p := newPair(t)
+		p := newPair(t, d)
 		_, err := p.far.Increment(ctx, "n", 1, 0)
 		require.NoError(t, err)
 		p.link.LoseNextReply()
@@ -103,7 +108,7 @@ func TestReplyLostAfterTheWrite(t *testing.T) {
 	})
 
 	t.Run("unlock still works", func(t *testing.T) {
-		p := newPair(t)
+		p := newPair(t, d)
 		lease := lock(t, p)
 		p.link.LoseNextReply()
 		require.NoError(t, lease.Unlock(ctx))
@@ -113,7 +118,7 @@ func TestReplyLostAfterTheWrite(t *testing.T) {
 	})
 
 	t.Run("unlock works after a renewal", func(t *testing.T) {
-		p := newPair(t)
+		p := newPair(t, d)
 		lease := lock(t, p)
 		require.NoError(t, lease.Extend(ctx, time.Hour))
 		p.link.LoseNextReply()
@@ -126,7 +131,7 @@ func TestReplyLostAfterTheWrite(t *testing.T) {
 	})
 
 	t.Run("a lock that nobody heard of is freed", func(t *testing.T) {
-		p := newPair(t)
+		p := newPair(t, d)
 		require.NoError(t, lock(t, p).Unlock(ctx))
 		p.link.LoseNextReply()
 		_, err := p.far.Lock(ctx, "job", hour, inkanstore.LockDescription("unheard"))
@@ -138,7 +143,7 @@ func TestReplyLostAfterTheWrite(t *testing.T) {
 	})
 
 	t.Run("a commit is not repeated", func(t *testing.T) {
-		p := newPair(t)
+		p := newPair(t, d)
 		err := p.far.LockedTransaction(ctx, "job", func(tx *gorm.DB) error {
 			defer p.link.LoseNextReply()
 			return tx.Exec("INSERT INTO inkan_store (k, v) VALUES ('inkan:paid', '1')").Error
@@ -152,10 +157,14 @@ func TestReplyLostAfterTheWrite(t *testing.T) {
 }
 
 func TestOutagePastTheRetentionIsNotSilent(t *testing.T) {
+	onDrivers(t, testOutagePastTheRetentionIsNotSilent)
+}
+
+func testOutagePastTheRetentionIsNotSilent(t *testing.T, d dialect.Dialect) {
 	for name, sever := range severings {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ctx, p := t.Context(), newPair(t, inkanstore.WithRetention(5*time.Second))
+			ctx, p := t.Context(), newPair(t, d, inkanstore.WithRetention(5*time.Second))
 			sub, err := p.far.Subscribe(ctx, "news")
 			require.NoError(t, err)
 			sever(p.link)

@@ -13,6 +13,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/faults/internal/link"
 	"github.com/inkanstore/inkanstore/faults/internal/load"
 	"github.com/inkanstore/inkanstore/internal/testproc"
@@ -45,6 +46,22 @@ func skipIfShort(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("left out by -short")
+	}
+}
+
+// onEngines runs a test on each engine.
+func onEngines(t *testing.T, test func(*testing.T, dialect.Dialect)) {
+	on(t, test, dialect.MySQL, dialect.Postgres)
+}
+
+// onDrivers is onEngines for a fault of the link, which each driver reports in its own way.
+func onDrivers(t *testing.T, test func(*testing.T, dialect.Dialect)) {
+	on(t, test, dialect.MySQL, dialect.Postgres, dialect.LibPQ)
+}
+
+func on(t *testing.T, test func(*testing.T, dialect.Dialect), dialects ...dialect.Dialect) {
+	for _, d := range dialects {
+		t.Run(d.Name, func(t *testing.T) { test(t, d) })
 	}
 }
 

@@ -9,8 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/inkanstore/inkanstore/faults/internal/mysqld"
 )
 
 // maxSweepLag is how long a row may stay once it could go.
@@ -29,17 +27,23 @@ type backlog struct {
 	Oldest time.Duration
 }
 
-func (s *soak) read(server *mysqld.Server) reading {
+func (s *soak) read() reading {
 	runtime.GC()
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	table := func(name, since, where string) (b backlog) {
-		query := fmt.Sprintf("SELECT COUNT(*), COALESCE(TIMESTAMPDIFF(SECOND, MIN(%s), UTC_TIMESTAMP()), 0) FROM %s.%s WHERE %s", since, s.database, name, where)
-		require.NoError(s.t, server.Admin.QueryRow(query).Scan(&b.Rows, &b.Oldest))
-		return backlog{b.Rows, b.Oldest * time.Second}
+		var seconds float64
+		age := fmt.Sprintf(s.dialect.SecondsSince, "MIN("+since+")")
+		require.NoError(s.t, s.db.Raw("SELECT COUNT(*), COALESCE("+age+", 0) FROM "+name+" WHERE "+where).Row().Scan(&b.Rows, &seconds))
+		return backlog{b.Rows, time.Duration(seconds) * time.Second}
+	}
+	for range soakPool { // a server may count them for each connection
+		var n int64
+		require.NoError(s.t, s.db.Raw(s.dialect.Statements).Row().Scan(new(string), &n))
+		s.statements = max(s.statements, n)
 	}
 	return reading{
-		HeapKiB: int64(memory.HeapAlloc >> 10), Goroutines: int64(runtime.NumGoroutine()), Statements: server.Status(s.t, "Prepared_stmt_count"),
+		HeapKiB: int64(memory.HeapAlloc >> 10), Goroutines: int64(runtime.NumGoroutine()), Statements: s.statements,
 		Keys:     table("inkan_store", "e", "e IS NOT NULL"),
 		Messages: table("inkan_events", "at", "TRUE"),
 		Locks:    table("inkan_locks", "expires", "lock_name LIKE 'inkan:brief%'"),
@@ -79,7 +83,7 @@ func checkReadings(t *testing.T, all []reading) {
 	}
 }
 
-func median(readings []reading, measure func(reading) int64) float64 {
+func median[T any](readings []T, measure func(T) int64) float64 {
 	values := make([]int64, len(readings))
 	for i, r := range readings {
 		values[i] = measure(r)

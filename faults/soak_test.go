@@ -18,12 +18,9 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
-	"github.com/inkanstore/inkanstore/faults/internal/mysqld"
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 )
-
-// Ten times the benchmark's.
-const soakKeys, soakSubscribers, soakWaiters = 500_000, 10_000, 10_000
 
 const (
 	soakPool      = 32
@@ -31,18 +28,29 @@ const (
 	soakRetention = 10 * time.Second
 )
 
+// scale is how large a soak is.
+type scale struct {
+	keys, subscribers, waiters int
+	// pace, unless it is 0, is how often each busy worker makes its call.
+	pace time.Duration
+}
+
 var soakValue = strings.Repeat("v", 200)
 
 // soak is two apps. One holds the locks and writes; the other waits and subscribes.
 type soak struct {
+	scale
 	t                *testing.T
 	ctx              context.Context // ends the workers
 	fail             context.CancelCauseFunc
 	workers          sync.WaitGroup
-	database         string
+	dialect          dialect.Dialect
+	db               *gorm.DB // the writer's
 	writer, listener *inkanstore.Store
 
 	written, published, received, handedOver, locked atomic.Int64
+	// statements is the most prepared statements that any reading has found.
+	statements int64
 }
 
 func TestSoak(t *testing.T) {
@@ -51,27 +59,37 @@ func TestSoak(t *testing.T) {
 	require.NoError(t, err, "INKAN_FAULTS_SOAK")
 	require.GreaterOrEqual(t, length, time.Minute, "INKAN_FAULTS_SOAK is too short for anything to level off")
 
-	server := mysqld.Start(t, "--innodb-buffer-pool-size=512M", "--innodb-redo-log-capacity=512M")
-	dsn := server.Database(t)
+	onEngines(t, func(t *testing.T, d dialect.Dialect) {
+		// Ten times the benchmark's.
+		s := startSoak(t, d.Start(t, d.Roomy...).Database(t), scale{keys: 500_000, subscribers: 10_000, waiters: 10_000})
+		checkReadings(t, sample(s, 18, length/18, s.read))
+	})
+}
+
+// startSoak starts a load that lasts as long as the test.
+func startSoak(t *testing.T, dsn string, size scale) *soak {
 	ctx, stop := context.WithCancelCause(t.Context())
-	s := &soak{t: t, ctx: ctx, fail: stop, database: databaseOf(dsn)}
-	s.writer, s.listener = inkanstore.From(s.open(dsn)), inkanstore.From(s.open(dsn))
-	defer s.workers.Wait()
-	defer stop(nil)
+	s := &soak{scale: size, t: t, ctx: ctx, fail: stop, dialect: dialect.Of(dsn)}
+	s.db = s.open(dsn)
+	s.writer, s.listener = inkanstore.From(s.db), inkanstore.From(s.open(dsn))
+	t.Cleanup(s.workers.Wait)
 
 	s.fill()
 	s.subscribe()
 	s.wait()
 	s.write()
+	return s
+}
 
-	var readings []reading
-	for range 18 {
-		time.Sleep(length / 18)
-		require.NoError(t, context.Cause(ctx))
-		readings = append(readings, s.read(server))
-		t.Logf("%+v", readings[len(readings)-1])
+// sample takes n readings, each after a pause.
+func sample[T any](s *soak, n int, pause time.Duration, read func() T) (readings []T) {
+	for range n {
+		time.Sleep(pause)
+		require.NoError(s.t, context.Cause(s.ctx))
+		readings = append(readings, read())
+		s.t.Logf("%+v", readings[len(readings)-1])
 	}
-	checkReadings(t, readings)
+	return readings
 }
 
 func (s *soak) open(dsn string) *gorm.DB {
@@ -87,10 +105,11 @@ func (s *soak) open(dsn string) *gorm.DB {
 func (s *soak) repeat(n int, work func(worker int) error) {
 	for worker := range n {
 		s.workers.Go(func() {
-			for s.ctx.Err() == nil {
+			for next := time.Now(); s.ctx.Err() == nil; time.Sleep(time.Until(next)) {
 				if err := work(worker); err != nil {
 					s.fail(err)
 				}
+				next = next.Add(s.pace)
 			}
 		})
 	}
@@ -98,7 +117,7 @@ func (s *soak) repeat(n int, work func(worker int) error) {
 
 func (s *soak) fill() {
 	const step = 10_000
-	for from := 0; from < soakKeys; from += step {
+	for from := 0; from < s.keys; from += step {
 		values := make(map[string]any, step)
 		for i := range step {
 			values["kept "+strconv.Itoa(from+i)] = soakValue
@@ -110,8 +129,8 @@ func (s *soak) fill() {
 // subscribe gives each subscriber a channel of its own.
 func (s *soak) subscribe() {
 	var ready sync.WaitGroup
-	ready.Add(soakSubscribers)
-	s.repeat(soakSubscribers, func(worker int) error {
+	ready.Add(s.subscribers)
+	s.repeat(s.subscribers, func(worker int) error {
 		sub, err := s.listener.Subscribe(s.ctx, strconv.Itoa(worker))
 		if ready.Done(); err != nil {
 			return err
@@ -130,7 +149,7 @@ func (s *soak) wait() {
 		lease       *inkanstore.Lease
 		done, again chan struct{}
 	}
-	posts := make([]post, soakWaiters)
+	posts := make([]post, s.waiters)
 	lock := func(i int) (err error) {
 		posts[i].lease, err = s.writer.WaitLock(s.ctx, strconv.Itoa(i), inkanstore.LockTTL(24*time.Hour))
 		return err
@@ -143,7 +162,7 @@ func (s *soak) wait() {
 	ready.Wait()
 	require.False(s.t, s.t.Failed())
 
-	s.repeat(soakWaiters, func(i int) error {
+	s.repeat(s.waiters, func(i int) error {
 		err := s.listener.WithWaitLock(s.ctx, strconv.Itoa(i), func(context.Context, *inkanstore.Lease) error { return nil })
 		posts[i].done <- struct{}{}
 		s.await(posts[i].again)
@@ -151,7 +170,7 @@ func (s *soak) wait() {
 	})
 	var next atomic.Int64
 	s.repeat(8, func(int) error {
-		i := int(next.Add(1) % soakWaiters)
+		i := int(next.Add(1)) % s.waiters
 		if err := posts[i].lease.Unlock(s.ctx); err != nil {
 			return err
 		}
@@ -169,13 +188,13 @@ func (s *soak) await(signal <-chan struct{}) {
 	}
 }
 
-// write makes rows for the sweep in all three tables, as fast as it can.
+// write makes rows for the sweep in all three tables, at the soak's pace.
 func (s *soak) write() {
 	s.repeat(soakWriters, func(int) error {
 		return s.writer.Set(s.ctx, "brief "+strconv.FormatInt(s.written.Add(1), 10), soakValue, time.Second)
 	})
 	s.repeat(16, func(int) error {
-		return s.writer.Publish(s.ctx, strconv.FormatInt(s.published.Add(1)%soakSubscribers, 10), soakValue)
+		return s.writer.Publish(s.ctx, strconv.FormatInt(s.published.Add(1)%int64(s.subscribers), 10), soakValue)
 	})
 	s.repeat(2, func(int) error {
 		name := "brief " + strconv.FormatInt(s.locked.Add(1), 10)
@@ -183,7 +202,7 @@ func (s *soak) write() {
 	})
 	random := rand.New(rand.NewPCG(seed, 0))
 	s.repeat(1, func(int) error {
-		found, err := s.listener.Get(s.ctx, "kept "+strconv.Itoa(random.IntN(soakKeys)), nil)
+		found, err := s.listener.Get(s.ctx, "kept "+strconv.Itoa(random.IntN(s.keys)), nil)
 		if err == nil && !found {
 			return errors.New("a key without a TTL has gone")
 		}

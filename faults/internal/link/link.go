@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"github.com/Shopify/toxiproxy/v2"
-	"github.com/go-sql-driver/mysql"
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/faults/internal/local"
 )
 
@@ -19,6 +19,7 @@ type Link struct {
 	DSN string
 
 	t                 testing.TB
+	dialect           dialect.Dialect
 	proxy             *toxiproxy.Proxy
 	requests, replies *valve
 }
@@ -26,13 +27,12 @@ type Link struct {
 // New opens a link to the server in dsn, for as long as the test lasts.
 func New(t testing.TB, dsn string) *Link {
 	t.Helper()
-	config, err := mysql.ParseDSN(dsn)
+	d, address := dialect.Of(dsn), local.Address(t)
+	dsn, server, err := d.Redirect(dsn, address)
 	require.NoError(t, err)
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()) // never listens
-	l := &Link{t: t, proxy: toxiproxy.NewProxy(api, "mysql", local.Address(t), config.Addr)}
+	l := &Link{DSN: dsn, t: t, dialect: d, proxy: toxiproxy.NewProxy(api, d.Name, address, server)}
 	l.requests, l.replies = l.addValve("upstream"), l.addValve("downstream")
-	config.Addr = l.proxy.Listen
-	l.DSN = config.FormatDSN()
 	l.Mend()
 	t.Cleanup(func() {
 		l.Mend()
@@ -59,12 +59,20 @@ func (l *Link) Stall() {
 
 // LoseReplies asks lose about each of the server's replies. If it says so, the
 // connection is closed instead. It is called by one goroutine at a time.
-func (l *Link) LoseReplies(lose func() bool) { l.replies.loseIf(lose) }
+func (l *Link) LoseReplies(lose func() bool) {
+	l.replies.loseIf(func([]byte) bool { return lose() })
+}
 
-// LoseNextReply is LoseReplies for one.
+// LoseNextReply loses the reply to the next statement that runs.
 func (l *Link) LoseNextReply() {
-	seen := 0
-	l.LoseReplies(func() bool { seen++; return seen == 1 })
+	lost := false
+	l.replies.loseIf(func(reply []byte) bool {
+		if lost || l.dialect.OnlyPrepares(reply) {
+			return false
+		}
+		lost = true
+		return true
+	})
 }
 
 // Harmed is how many pieces of data were held back or lost so far.

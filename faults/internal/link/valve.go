@@ -17,7 +17,7 @@ type valve struct {
 
 	mu     sync.Mutex    // guards all below
 	opened chan struct{} // nil unless shut
-	lose   func() bool
+	lose   func(data []byte) bool
 }
 
 // Pipe implements [toxics.Toxic].
@@ -25,7 +25,7 @@ func (v *valve) Pipe(stub *toxics.ToxicStub) {
 	lost := false
 	for chunk := range stub.Input {
 		v.wait()
-		if lost = lost || v.loses(); lost {
+		if lost = lost || v.loses(chunk.Data); lost {
 			stub.Close()
 		} else {
 			stub.Output <- chunk
@@ -46,17 +46,17 @@ func (v *valve) wait() {
 	}
 }
 
-func (v *valve) loses() bool {
+func (v *valve) loses(data []byte) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	lost := v.lose != nil && v.lose()
+	lost := v.lose != nil && v.lose(data)
 	if lost {
 		v.harmed.Add(1)
 	}
 	return lost
 }
 
-func (v *valve) loseIf(lose func() bool) {
+func (v *valve) loseIf(lose func(data []byte) bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.lose = lose

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/faults/internal/local"
 )
 
@@ -15,7 +16,10 @@ type call struct {
 }
 
 // batch is the calls that one commit, or one read, is known to have served.
-type batch struct{ calls []call }
+type batch struct {
+	calls        []call
+	oneStatement bool
+}
 
 // company is a way in which a call can share its batch with another.
 type company struct {
@@ -23,18 +27,25 @@ type company struct {
 	is   func(a, b call) bool
 	// wanted is the kinds of call that must be seen in it.
 	wanted []op
+	// oneStatement leaves out the batches that took a transaction.
+	oneStatement bool
 }
 
 var companies = []company{
-	{"another call", func(call, call) bool { return true }, []op{opGet, opTTL, opPublish}},
-	{"another for its key", func(a, b call) bool { return a.subject == b.subject }, []op{opHotKey}},
-	{"another kind", func(a, b call) bool { return a.kind != b.kind }, []op{opLock, opUnlock}},
-	// Both calls are then in one history, whose check covers how the batch ordered them.
-	{"another kind for its key", func(a, b call) bool { return a.kind != b.kind && a.subject == b.subject }, keyWrites},
+	{name: "another call", is: func(call, call) bool { return true }, wanted: []op{opGet, opTTL, opPublish}},
+	{name: "another for its key", is: func(a, b call) bool { return a.subject == b.subject }, wanted: []op{opHotKey}},
+	{name: "another kind", is: func(a, b call) bool { return a.kind != b.kind }, wanted: []op{opLock, opUnlock}},
+	{name: "another kind for its key", is: mixed, wanted: keyWrites},
+	{name: "another kind for its key, in one statement", is: mixed, wanted: []op{opSet, opAdd, opReplace, opExpire, opIncrement, opDelete}, oneStatement: true},
 }
+
+// mixed calls are in one history, whose check covers how the batch ordered them.
+func mixed(a, b call) bool { return a.kind != b.kind && a.subject == b.subject }
 
 // batches counts the pairs of calls that shared a batch, in all apps.
 type batches struct {
+	dialect dialect.Dialect
+
 	mu    sync.Mutex
 	pairs map[sighting]int
 }
@@ -53,7 +64,7 @@ func (bs *batches) join(b *batch, c call) {
 	}
 	for _, other := range b.calls {
 		for _, company := range companies {
-			if company.is(c, other) {
+			if company.is(c, other) && (b.oneStatement || !company.oneStatement) {
 				bs.pairs[sighting{c.kind, company.name}]++
 				bs.pairs[sighting{other.kind, company.name}]++
 			}
@@ -67,6 +78,9 @@ func (bs *batches) wanted() (counts []int, text []byte) {
 	bs.mu.Lock()
 	defer bs.mu.Unlock()
 	for _, company := range companies {
+		if company.oneStatement && !bs.dialect.OneStatement {
+			continue
+		}
 		text = fmt.Appendf(text, "\nbatched with %s:", company.name)
 		for _, kind := range company.wanted {
 			n := bs.pairs[sighting{kind, company.name}]

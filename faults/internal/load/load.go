@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/faults/internal/local"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 )
@@ -76,12 +76,13 @@ type App struct {
 // Connect opens an app whose statements pass through wire.
 func Connect(dsn string, wire *testdb.Wire, opts ...inkanstore.Option) (app *App, err error) {
 	app = &App{Plugin: inkanstore.New(opts...)}
-	if app.Pool, err = wire.Open("mysql", dsn); err != nil {
+	d := dialect.Of(dsn)
+	if app.Pool, err = wire.Open(d.Driver, dsn); err != nil {
 		return nil, err
 	}
 	app.Pool.SetMaxOpenConns(PoolSize)
 	app.Pool.SetMaxIdleConns(PoolSize)
-	if app.DB, err = gorm.Open(mysql.New(mysql.Config{Conn: app.Pool}), &gorm.Config{Logger: logger.Discard}); err == nil {
+	if app.DB, err = gorm.Open(d.Dialector(app.Pool), &gorm.Config{Logger: logger.Discard}); err == nil {
 		err = app.DB.Use(app.Plugin)
 	}
 	if err != nil {
@@ -89,6 +90,18 @@ func Connect(dsn string, wire *testdb.Wire, opts ...inkanstore.Option) (app *App
 	}
 	app.Store = inkanstore.From(app.DB)
 	return app, nil
+}
+
+// Open is Connect for as long as the test lasts.
+func Open(t testing.TB, dsn string, wire *testdb.Wire, opts ...inkanstore.Option) *App {
+	t.Helper()
+	app, err := Connect(dsn, wire, opts...)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		require.NoError(t, app.Plugin.Close())
+		_ = app.Pool.Close() // it fails if the test broke an idle connection
+	})
+	return app
 }
 
 // callOn is call for one that the query log can find by its subject.
@@ -122,17 +135,12 @@ type Load struct {
 // New opens an app on each DSN. All must lead to one empty database.
 func New(t testing.TB, dsns ...string) *Load {
 	t.Helper()
-	l := &Load{t: t}
+	l := &Load{t: t, batches: batches{dialect: dialect.Of(dsns[0])}}
 	for _, dsn := range dsns {
 		queries := newQueryLog(&l.batches)
 		// Lock rows are swept all the time, and messages outlast any fault.
-		app, err := Connect(dsn, &testdb.Wire{Before: queries.before, After: queries.after},
+		app := Open(t, dsn, &testdb.Wire{Before: queries.before, After: queries.after},
 			inkanstore.WithSweepInterval(300*time.Millisecond), inkanstore.WithRetention(time.Hour))
-		require.NoError(t, err)
-		t.Cleanup(func() {
-			require.NoError(t, app.Plugin.Close())
-			_ = app.Pool.Close() // it fails if the test broke an idle connection
-		})
 		app.queries = queries
 		l.messages.subscribe(t, app)
 		l.Apps = append(l.Apps, app)

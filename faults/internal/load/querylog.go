@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
@@ -45,12 +46,12 @@ func newQueryLog(b *batches) *queryLog {
 	return &queryLog{batches: b, open: map[string][]*trace{}, latest: map[int64]*stretch{}}
 }
 
-// Texts returns a statement's arguments that are text.
-func Texts(st testdb.Statement) (texts []string) {
+// Texts returns a statement's arguments that are text, and the texts in its lists.
+func Texts(d dialect.Dialect, st testdb.Statement) (texts []string) {
 	for _, arg := range st.Args {
 		switch arg := arg.(type) {
 		case string:
-			texts = append(texts, arg)
+			texts = append(texts, d.Elements(arg)...)
 		case []byte:
 			texts = append(texts, string(arg))
 		}
@@ -60,13 +61,13 @@ func Texts(st testdb.Statement) (texts []string) {
 }
 
 func (q *queryLog) before(_ context.Context, st testdb.Statement) error {
-	texts := Texts(st)
+	texts := Texts(q.batches.dialect, st)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.latest[st.Conn] == nil {
 		q.latest[st.Conn] = new(stretch)
 	}
-	sent := &statement{reads: strings.HasPrefix(st.SQL, "SELECT"), in: q.latest[st.Conn]}
+	sent := &statement{batch: batch{oneStatement: true}, reads: strings.HasPrefix(st.SQL, "SELECT"), in: q.latest[st.Conn]}
 	for _, text := range texts {
 		for _, t := range q.open[text] {
 			t.statements = append(t.statements, sent)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 )
 
@@ -20,7 +21,7 @@ func TestTheQueryLogCountsOnlyWhatItIsSureOf(t *testing.T) {
 		"SELECT other, INSERT other, COMMIT, SELECT k":   0,
 		"SELECT k, INSERT k, COMMIT, BEGIN, DELETE k":    0,
 	} {
-		var seen batches
+		seen := batches{dialect: dialect.MySQL}
 		log := newQueryLog(&seen)
 		set, remove := log.follow(opSet, "k"), log.follow(opDelete, "k")
 		for text := range strings.SplitSeq(script, ", ") {

@@ -4,16 +4,16 @@ package mysqld
 import (
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
-	_ "github.com/go-sql-driver/mysql" // registers the driver
+	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 
 	"github.com/inkanstore/inkanstore/faults/internal/local"
@@ -22,33 +22,24 @@ import (
 // password is one for all servers, so that a DSN outlasts a failover.
 var password = rand.Text()
 
-// program is looked up from the module's root, where its tests run.
-var program = sync.OnceValues(func() (string, error) {
-	install := exec.Command("../scripts/install-server", "mysql-8.4")
-	install.Stderr = os.Stderr
-	path, err := install.Output()
-	return strings.TrimSpace(string(path)), err
-})
-
 // Server is a mysqld on loopback, with the default, durable commits.
 type Server struct {
+	local.Daemon
 	// Address is its host and port, which a restart keeps.
 	Address string
 	// Admin has one connection, with every privilege.
 	Admin *sql.DB
 
-	dir     string
-	command []string
-	kill    func()
+	dir string
 }
 
 // Start starts an empty server for as long as the test lasts. Flags override ours.
 func Start(t testing.TB, flags ...string) *Server {
 	t.Helper()
-	mysqld, err := program()
-	require.NoError(t, err)
-	dir := tempDir(t)
-	s := &Server{Address: local.Address(t), dir: dir, kill: func() {}}
+	mysqld, dir := local.Program(t, "mysql-8.4"), local.TempDir(t)
+	s := &Server{Address: local.Address(t), dir: dir}
+	s.Daemon = local.Daemon{Crash: "kill -s KILL $$", Log: s.path("log"), Ready: "ready for connections"}
+	var err error
 	s.Admin, err = sql.Open("mysql", s.DSN()+"?readTimeout="+local.Patience.String())
 	require.NoError(t, err)
 	s.Admin.SetMaxOpenConns(1)
@@ -73,7 +64,7 @@ func Start(t testing.TB, flags ...string) *Server {
 		GRANT ALL ON *.* TO inkan;`, password), 0o600))
 
 	host, port, _ := net.SplitHostPort(s.Address)
-	s.command = append(append(base,
+	s.Command = append(append(base,
 		"--bind-address="+host, "--report-host="+host, "--port="+port, "--server-id="+port, "--mysqlx=OFF",
 		"--socket="+s.path("sock"), "--pid-file="+s.path("pid"), "--init-file="+s.path("init.sql"),
 		"--relay-log=relay", "--max-connections=500", "--performance-schema=OFF", "--skip-name-resolve",
@@ -90,39 +81,15 @@ func (s *Server) DSN() string { return "inkan:" + password + "@tcp(" + s.Address
 // Restart starts a server that was killed, and returns when it takes connections.
 func (s *Server) Restart(t testing.TB) {
 	t.Helper()
-	log, err := os.Create(s.path("log"))
-	require.NoError(t, err)
-	defer log.Close()
-	var exited <-chan struct{}
-	s.kill, exited = tethered(t, log, killer, append([]string{"sh"}, s.command...)...)
-	local.Await(t, "the server", func() error {
-		select {
-		case <-exited:
-			require.FailNow(t, "the server exited", s.log())
-		default:
-		}
-		// The log first: if another program has the port, it must not be spoken to.
-		if !strings.Contains(s.log(), "ready for connections") {
-			return fmt.Errorf("its log has:\n%s", s.log())
-		}
-		return s.Admin.Ping()
-	})
+	s.Daemon.Start(t, s.Admin.Ping)
 }
-
-func (s *Server) log() string {
-	text, _ := os.ReadFile(s.path("log")) // only for messages
-	return string(text)
-}
-
-// Kill is kill -9. It returns when the process has gone.
-func (s *Server) Kill() { s.kill() }
 
 // Exec runs statements that must succeed.
 func (s *Server) Exec(t testing.TB, statements ...string) {
 	t.Helper()
 	for _, statement := range statements {
 		if _, err := s.Admin.Exec(statement); err != nil {
-			require.NoError(t, err, s.log())
+			require.NoError(t, err, s.Output())
 		}
 	}
 }
@@ -133,11 +100,29 @@ func (s *Server) Disconnect() {
 	s.Admin.SetMaxIdleConns(1)
 }
 
-// Status returns one of the server's global counters.
-func (s *Server) Status(t testing.TB, name string) (value int64) {
+// ReadOnly makes the server refuse writes, or take them again.
+func (s *Server) ReadOnly(t testing.TB, on bool) {
 	t.Helper()
-	require.NoError(t, s.Admin.QueryRow("SHOW GLOBAL STATUS LIKE '"+name+"'").Scan(&name, &value))
-	return value
+	s.Exec(t, fmt.Sprintf("SET GLOBAL super_read_only = %t, GLOBAL read_only = %[1]t", on))
+}
+
+// KillConnections ends every connection of the apps.
+func (s *Server) KillConnections(t testing.TB) {
+	t.Helper()
+	var ids []int
+	rows, err := s.Admin.Query("SELECT id FROM information_schema.processlist WHERE db IS NOT NULL")
+	require.NoError(t, err)
+	for rows.Next() {
+		ids = append(ids, 0)
+		require.NoError(t, rows.Scan(&ids[len(ids)-1]))
+	}
+	require.NoError(t, rows.Err())
+	for _, id := range ids {
+		// 1094 is a connection that has gone by itself.
+		if _, err := s.Admin.Exec(fmt.Sprint("KILL ", id)); !errors.Is(err, &mysql.MySQLError{Number: 1094}) {
+			require.NoError(t, err)
+		}
+	}
 }
 
 // Database creates a database that goes with the server, and returns its DSN.
