@@ -71,7 +71,11 @@ type Result struct{ Affected, InsertID int64 }
 func (c Conn) Exec(ctx context.Context, st Stmt) (result Result, err error) {
 	st.Writes = true
 	err = c.run(ctx, st, func(ctx context.Context, to target) (int64, error) {
-		reply, err := to.exec(ctx)
+		var reply sql.Result
+		err := c.pool.heed(ctx, func(handOver) (err error) {
+			reply, err = to.exec(ctx)
+			return err
+		})
 		if err == nil {
 			result.InsertID, _ = reply.LastInsertId() // not every driver has one
 			result.Affected, err = reply.RowsAffected()
@@ -84,7 +88,15 @@ func (c Conn) Exec(ctx context.Context, st Stmt) (result Result, err error) {
 // Each runs a query, and calls scan for each row.
 func (c Conn) Each(ctx context.Context, st Stmt, scan func(*sql.Rows) error) error {
 	return c.run(ctx, st, func(ctx context.Context, to target) (int64, error) {
-		n, err := to.each(ctx, scan)
+		var n int64
+		err := c.pool.heed(ctx, func(hand handOver) error {
+			return to.each(ctx, func(rows *sql.Rows) (err error) {
+				if !hand(func() { n++; err = scan(rows) }) {
+					return ctx.Err()
+				}
+				return err
+			})
+		})
 		if err != nil && n > 0 && !c.inside() {
 			err = final{err} // running it again would repeat rows
 		}

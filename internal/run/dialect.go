@@ -35,6 +35,11 @@ type Traits struct {
 	OneWriter bool
 	// OneConnection is set if a connection that is lost cannot be replaced.
 	OneConnection bool
+	// Cancels is set if a driver answers a context's end by asking the server to
+	// cancel. One that does no more is deaf: on a silent link it goes on waiting.
+	// Heedful is the type of the driver that is known not to be.
+	Cancels bool
+	Heedful string
 }
 
 // Limits is what an engine has found out about a table and its server.

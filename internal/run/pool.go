@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ type pool struct {
 	db      *sql.DB
 	dialect Dialect
 	traits  Traits
+	deaf    bool // see [Traits.Cancels]
 	group   *group.Group
 	hosts   atomic.Int32 // calls of Host in progress
 
@@ -32,6 +34,7 @@ func newPool(db *sql.DB, dialect Dialect, g *group.Group) *pool {
 	return &pool{
 		budget: &budget{maxOpen: func() int { return db.Stats().MaxOpenConnections }, oneWriter: traits.OneWriter},
 		db:     db, dialect: dialect, traits: traits, group: g, kept: map[string]*sql.Stmt{}, closed: g.Closed(),
+		deaf: traits.Cancels && fmt.Sprintf("%T", db.Driver()) != traits.Heedful,
 	}
 }
 

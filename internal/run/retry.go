@@ -25,6 +25,10 @@ const (
 // explain turns a driver's error into ours. Commits says that the statement
 // would have committed a write.
 func (c Conn) explain(ctx context.Context, err error, commits bool) error {
+	if err == nil && commits && c.pool.traits.Cancels {
+		// A cancelled commit stops waiting for its standby, and still reports success.
+		err = ctx.Err()
+	}
 	if err == nil {
 		return nil
 	}

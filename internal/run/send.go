@@ -23,7 +23,7 @@ func (t target) exec(ctx context.Context) (sql.Result, error) {
 	return t.conn.ExecContext(ctx, t.query, t.args...)
 }
 
-func (t target) each(ctx context.Context, scan func(*sql.Rows) error) (n int64, err error) {
+func (t target) each(ctx context.Context, scan func(*sql.Rows) error) (err error) {
 	var rows *sql.Rows
 	if t.stmt != nil {
 		rows, err = t.stmt.QueryContext(ctx, t.args...)
@@ -31,16 +31,15 @@ func (t target) each(ctx context.Context, scan func(*sql.Rows) error) (n int64, 
 		rows, err = t.conn.QueryContext(ctx, t.query, t.args...)
 	}
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer rows.Close()
 	for rows.Next() {
-		n++
 		if err := scan(rows); err != nil {
-			return n, err
+			return err
 		}
 	}
-	return n, rows.Err()
+	return rows.Err()
 }
 
 // send makes one attempt at a statement.
@@ -72,11 +71,11 @@ func (c Conn) send(ctx context.Context, st Stmt, act action) (int64, error) {
 	}
 	if conn == nil {
 		// Pinned, or database/sql might prepare or send it again on another connection.
-		pinned, err := p.db.Conn(ctx)
+		pinned, err := p.conn(ctx)
 		if err != nil {
 			return 0, unsent{err}
 		}
-		defer pinned.Close()
+		defer p.letGo(ctx, pinned)
 		conn = pinned
 	}
 	if !prepare {

@@ -58,7 +58,7 @@ func (p *pool) openSession(ctx context.Context, script *Script) (*session, error
 		return s, nil
 	}
 	p.makeRoom()
-	conn, err := p.db.Conn(ctx)
+	conn, err := p.conn(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -140,10 +140,17 @@ func (p *pool) closeSession(s *session) {
 
 // discard closes the connection itself, which rolls back and frees all on it.
 func (p *pool) discard(s *session) {
-	if !p.traits.Embedded {
-		_ = s.conn.Raw(func(any) error { return driver.ErrBadConn })
+	end := func() {
+		if !p.traits.Embedded {
+			_ = s.conn.Raw(func(any) error { return driver.ErrBadConn })
+		}
+		_ = s.conn.Close()
 	}
-	_ = s.conn.Close()
+	if p.deaf { // its statement may still be running
+		go end()
+	} else {
+		end()
+	}
 }
 
 func (s *session) prepare(ctx context.Context, st Stmt) (*sql.Stmt, error) {

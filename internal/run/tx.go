@@ -40,8 +40,10 @@ func (c Conn) Tx(ctx context.Context, script *Script, fn func(context.Context, C
 func (c Conn) transact(ctx context.Context, s *session, fn func(context.Context, Conn) error) (resend bool, err error) {
 	p := c.pool
 	exec := func(query string) error {
-		_, err := s.conn.ExecContext(p.steady(ctx), query)
-		return err
+		return p.heed(ctx, func(handOver) error {
+			_, err := s.conn.ExecContext(p.steady(ctx), query)
+			return err
+		})
 	}
 	kept := func() bool { return true }
 	if s.script.Abandon > 0 {
@@ -90,8 +92,12 @@ func (r *Router) AppTx(ctx context.Context, handle *gorm.DB, fn func(*gorm.DB) e
 	}
 	db := handle.Session(&gorm.Session{NewDB: true, Context: ctx})
 	db.Error = nil
-	if db = db.Clauses(dbresolver.Write).Session(&gorm.Session{NewDB: true}).Begin(); db.Error != nil {
+	// If ctx ends first, database/sql rolls back what was begun.
+	if err := r.pool(r.first).heed(ctx, func(handOver) error {
+		db = db.Clauses(dbresolver.Write).Session(&gorm.Session{NewDB: true}).Begin()
 		return db.Error
+	}); err != nil {
+		return err
 	}
 	tx, committing := db.Statement.ConnPool.(gorm.TxCommitter), false //nolint:forcetypeassert // Begin succeeded.
 	defer func() {

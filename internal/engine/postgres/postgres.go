@@ -36,8 +36,8 @@ func between(from, to string) string {
 // Engine implements [engine.Engine].
 type Engine struct{}
 
-// Traits implements [run.Dialect].
-func (Engine) Traits() run.Traits { return run.Traits{} }
+// Traits implements [run.Dialect]. The heedful driver is pgx's; lib/pq is deaf.
+func (Engine) Traits() run.Traits { return run.Traits{Cancels: true, Heedful: "*stdlib.Driver"} }
 
 // Identity implements [run.Dialect].
 func (Engine) Identity() string {
