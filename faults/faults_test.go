@@ -170,7 +170,7 @@ func isCutOffWrite(err error) bool {
 }
 
 func isBrokenLink(err error) bool {
-	return errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF)
+	return slices.ContainsFunc([]error{mysql.ErrInvalidConn, driver.ErrBadConn, io.ErrUnexpectedEOF, syscall.ECONNRESET}, func(cut error) bool { return errors.Is(err, cut) })
 }
 
 // cutOffAWrite strikes that many times, and then until some write's outcome is
@@ -195,7 +195,7 @@ func awaitError(t *testing.T, apps []*load.App, ofTheFault func(error) bool) {
 	for i, app := range apps {
 		local.Await(t, "the fault to strike", func() error {
 			if errs := app.Errors(); !slices.ContainsFunc(errs, ofTheFault) {
-				return fmt.Errorf("none of the %d errors of app %d comes of it", len(errs), i)
+				return fmt.Errorf("none of the errors of app %d comes of it; the first are %v", i, errs[:min(len(errs), 10)])
 			}
 			return nil
 		})

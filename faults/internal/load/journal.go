@@ -45,20 +45,32 @@ func (j *journal) turn(app *App, random *rand.Rand) {
 	j.messages.send(publisher{app, -1}, func(id int64) error {
 		err := app.call(opGuarded, func(ctx context.Context) error {
 			return app.Store.LockedTransaction(ctx, JournalLock, func(tx *gorm.DB) error {
-				entry, err := NextEntry(tx, id)
-				if err != nil {
+				var entry Entry
+				if err := within(ctx, func() (err error) { entry, err = NextEntry(tx, id); return err }); err != nil {
 					return err
 				}
 				if err := inkanstore.From(tx).Publish(ctx, channel, id); err != nil {
 					return err
 				}
 				time.Sleep(pause)
-				return tx.Create(&entry).Error
+				return within(ctx, func() error { return tx.Create(&entry).Error })
 			}, inkanstore.LockTTL(TTL))
 		})
 		j.outcomes.Store(id, outcomeOf(err))
 		return err
 	})
+}
+
+// within holds one of the app's own statements to a deadline, which lib/pq does not.
+func within(ctx context.Context, statement func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- statement() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (j *journal) check(t testing.TB, db *gorm.DB) (err error) {
