@@ -19,6 +19,7 @@ import (
 
 // TestCheckersCatch shows that the checks can fail. Each store has one flaw.
 func TestCheckersCatch(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		flawed func(*inkanstore.Store, *gorm.DB) load.Store
 		want   []error
@@ -35,7 +36,6 @@ func TestCheckersCatch(t *testing.T) {
 		"a deadline that passes": {func(s *inkanstore.Store, _ *gorm.DB) load.Store { return &lateDelete{Store: s} }, []error{load.ErrDeadline}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			onEngines(t, func(t *testing.T, d dialect.Dialect) {
 				dsn := d.Database(t)
 				l := load.New(t, dsn, dsn, dsn)
@@ -153,7 +153,10 @@ func (s earlyUnlock) LockedTransaction(ctx context.Context, name string, fn func
 	if err := s.WithWaitLock(ctx, name, func(context.Context, *inkanstore.Lease) error { return nil }, opts...); err != nil {
 		return err
 	}
-	return s.db.Transaction(fn)
+	return s.db.Transaction(func(tx *gorm.DB) error {
+		defer time.Sleep(load.Deadline / 2) // for the next holder to read before this commits
+		return fn(tx)
+	})
 }
 
 type lostMessage struct {

@@ -49,18 +49,29 @@ func skipIfShort(t *testing.T) {
 	}
 }
 
-// onEngines runs a test on each engine.
-func onEngines(t *testing.T, test func(*testing.T, dialect.Dialect)) {
-	on(t, test, dialect.MySQL, dialect.Postgres)
-}
+var engines = []dialect.Dialect{dialect.MySQL, dialect.Postgres}
+
+// onEngines runs a test on each engine, beside other tests, since they mostly wait.
+func onEngines(t *testing.T, test func(*testing.T, dialect.Dialect)) { inParallel(t, engines, test) }
 
 // onDrivers is onEngines for a fault of the link, which each driver reports in its own way.
 func onDrivers(t *testing.T, test func(*testing.T, dialect.Dialect)) {
-	on(t, test, dialect.MySQL, dialect.Postgres, dialect.LibPQ)
+	inParallel(t, append([]dialect.Dialect{dialect.LibPQ}, engines...), test)
 }
 
-func on(t *testing.T, test func(*testing.T, dialect.Dialect), dialects ...dialect.Dialect) {
+func inParallel(t *testing.T, dialects []dialect.Dialect, test func(*testing.T, dialect.Dialect)) {
+	t.Parallel()
 	for _, d := range dialects {
+		t.Run(d.Name, func(t *testing.T) {
+			t.Parallel()
+			test(t, d)
+		})
+	}
+}
+
+// aloneOnEngines is onEngines for a test that needs the whole machine.
+func aloneOnEngines(t *testing.T, test func(*testing.T, dialect.Dialect)) {
+	for _, d := range engines {
 		t.Run(d.Name, func(t *testing.T) { test(t, d) })
 	}
 }

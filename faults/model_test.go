@@ -37,6 +37,7 @@ type world struct {
 
 // checkModel has rapid call a model's methods in random order, on each engine.
 func checkModel(t *testing.T, newModel func(*world) rapid.StateMachine) {
+	t.Parallel()
 	testdb.Each(t, func(t *testing.T, dsn string) {
 		db, _ := testdb.Open(t, dsn, inkanstore.WithSweepInterval(0))
 		runs := 0

@@ -59,7 +59,7 @@ func TestSoak(t *testing.T) {
 	require.NoError(t, err, "INKAN_FAULTS_SOAK")
 	require.GreaterOrEqual(t, length, time.Minute, "INKAN_FAULTS_SOAK is too short for anything to level off")
 
-	onEngines(t, func(t *testing.T, d dialect.Dialect) {
+	aloneOnEngines(t, func(t *testing.T, d dialect.Dialect) {
 		// Ten times the benchmark's.
 		s := startSoak(t, d.Start(t, d.Roomy...).Database(t), scale{keys: 500_000, subscribers: 10_000, waiters: 10_000})
 		checkReadings(t, sample(s, 18, length/18, s.read))

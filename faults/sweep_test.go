@@ -25,7 +25,7 @@ func expiredRows(t *testing.T, d dialect.Dialect, db *gorm.DB) (n int64) {
 
 func TestABackgroundSweepGoesOnPastItsCap(t *testing.T) {
 	skipIfShort(t)
-	onEngines(t, func(t *testing.T, d dialect.Dialect) {
+	aloneOnEngines(t, func(t *testing.T, d dialect.Dialect) {
 		dsn := d.Database(t)
 		db, _ := testdb.Open(t, dsn, inkanstore.WithSweepInterval(0))
 		require.NoError(t, db.Exec("INSERT INTO inkan_store (k, v, e) WITH RECURSIVE n (i) AS (SELECT 1000 UNION ALL SELECT i + 1 FROM n WHERE i < 1999) "+
@@ -41,7 +41,7 @@ func TestABackgroundSweepGoesOnPastItsCap(t *testing.T) {
 // In the soak the writers share the machine with much else. Here they have it all.
 func TestTheSweepKeepsUpWithTheFastestWriter(t *testing.T) {
 	skipIfShort(t)
-	onEngines(t, func(t *testing.T, d dialect.Dialect) {
+	aloneOnEngines(t, func(t *testing.T, d dialect.Dialect) {
 		db, _ := testdb.Open(t, d.Database(t), inkanstore.WithSweepInterval(time.Second))
 		ctx, stop := context.WithTimeout(t.Context(), 40*time.Second)
 		defer stop()
