@@ -138,6 +138,8 @@ func TestServerFaults(t *testing.T) {
 				awaitError(t, r.Apps, isBrokenLink)
 			})
 		})
+
+		t.Run("kill -9 under a queue load", func(t *testing.T) { crashUnderQueueLoad(t, server) })
 	})
 }
 

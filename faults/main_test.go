@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 	if err := mysql.SetLogger(&mysql.NopLogger{}); err != nil {
 		log.Fatal(err)
 	}
-	testproc.Dispatch(map[string]testproc.Role{"holder": holder, "batcher": batcher})
+	testproc.Dispatch(map[string]testproc.Role{"holder": holder, "batcher": batcher, "worker": worker})
 	text := cmp.Or(os.Getenv("INKAN_FAULTS_SEED"), "1")
 	var err error
 	// To rapid, 0 means a random seed.
