@@ -21,8 +21,8 @@ import (
 	"github.com/inkanstore/inkanstore/internal/testproc"
 )
 
-// worker is a process that works the queue. It takes a place in a job for a
-// line. The next job to get there prints its number, and waits for another line.
+// worker is a process that works the queue. Given a line that names a place, the
+// next job with a key to get there prints its number, and waits for another line.
 func worker(args []string) error {
 	connected, err := load.Connect(args[0], new(testdb.Wire))
 	if err != nil {
@@ -34,9 +34,9 @@ func worker(args []string) error {
 	}
 	var wanted atomic.Value
 	goOn := make(chan struct{})
-	app.Pause = func(place string, job int) {
-		if wanted.CompareAndSwap(place, "") {
-			fmt.Println(job)
+	app.Pause = func(place string, job queue.Args) {
+		if job.Key != "" && wanted.CompareAndSwap(place, "") {
+			fmt.Println(job.Number)
 			<-goOn
 		}
 	}

@@ -5,6 +5,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"time"
 
@@ -81,16 +82,16 @@ type App struct {
 	Manager *jobs.Manager
 	Queue   Queue
 	// Pause is called by each job that Completes, at both places.
-	Pause func(place string, job int)
+	Pause func(place string, job Args)
 }
 
 // NewApp defines the load's kind of job on a database that has the plugin.
 func NewApp(db *gorm.DB) (*App, error) {
-	manager, err := jobs.New(inkanstore.From(db), jobs.WithLease(Lease))
+	manager, err := jobs.New(inkanstore.From(db), jobs.WithLease(Lease), jobs.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
 		return nil, err
 	}
-	app := &App{DB: db, Manager: manager, Pause: func(string, int) {}}
+	app := &App{DB: db, Manager: manager, Pause: func(string, Args) {}}
 	// No fault lasts for so many attempts.
 	app.Queue = sound{jobs.Define(manager, "load", app.run, jobs.MaxAttempts(1000), jobs.Backoff(func(int) time.Duration { return 20 * time.Millisecond }))}
 	return app, nil
@@ -115,11 +116,11 @@ func (a *App) run(ctx context.Context, job *jobs.Job[Args]) error {
 			if err := write(tx); err != nil {
 				return err
 			}
-			a.Pause(BeforeComplete, job.Args.Number)
+			a.Pause(BeforeComplete, job.Args)
 			if err := job.Complete(context.WithoutCancel(ctx), tx); err != nil {
 				return err
 			}
-			a.Pause(AfterComplete, job.Args.Number)
+			a.Pause(AfterComplete, job.Args)
 			return nil
 		})
 	}

@@ -21,11 +21,13 @@ import (
 )
 
 const (
-	// seats is how many callers of an app enqueue at once. Every other has a key of its own.
+	// seats is how many callers of an app enqueue at once. Half of them use keys of their own.
 	seats = 8
 	// burst is how many jobs each enqueues in a turn, so that its key has a backlog.
 	burst = 3
-	rest  = 400 * time.Millisecond
+	// keyTurns is how long a key is used, which bounds that backlog on a slow machine.
+	keyTurns = 4
+	rest     = 400 * time.Millisecond
 )
 
 // What Check can find.
@@ -80,13 +82,14 @@ func New(t testing.TB, direct string, dsns ...string) *Load {
 func (l *Load) Start(seed uint64) {
 	l.t.Cleanup(l.stop)
 	for i := range seats * len(l.Apps) {
-		app, random, key := l.Apps[i/seats], rand.New(rand.NewPCG(seed, uint64(i))), ""
-		if i%2 == 0 {
-			key = fmt.Sprint("key ", i)
-		}
+		app, random := l.Apps[i/seats], rand.New(rand.NewPCG(seed, uint64(i)))
 		l.callers.Go(func() {
-			// In step, so that calls share batches.
-			for ; !l.stopped.Load(); time.Sleep(time.Until(time.Now().Truncate(rest).Add(rest))) {
+			for turn := 0; !l.stopped.Load(); turn++ {
+				time.Sleep(time.Until(time.Now().Truncate(rest).Add(rest))) // in step, so that calls share batches
+				var key string
+				if i%2 == 0 {
+					key = fmt.Sprint("key ", i, turn/keyTurns)
+				}
 				for range burst {
 					l.enqueue(app, key, random)
 				}
