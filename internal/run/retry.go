@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/fault"
@@ -35,6 +36,9 @@ func (c Conn) explain(ctx context.Context, err error, commits bool) error {
 	_, isFinal := err.(final) //nolint:errorlint // Each wraps last.
 	err = c.pool.dialect.Scrub(err)
 	class := c.Class(err)
+	if deadline, ok := ctx.Deadline(); ok && errors.Is(err, os.ErrDeadlineExceeded) && time.Until(deadline) <= 0 {
+		<-ctx.Done() // a dial has a timer of its own, which can fire first
+	}
 	if ended := ctx.Err(); ended != nil && !class.Answered() && !errors.Is(err, ended) {
 		// Drivers and mocks have words of their own for a context that ended.
 		err, class = fmt.Errorf("%w (%w)", ended, err), fault.Broken
