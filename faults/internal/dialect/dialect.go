@@ -138,7 +138,7 @@ var LibPQ = func() Dialect {
 const libPQScheme = "postgresql:"
 
 // ViaLibPQ returns a PostgreSQL DSN for which Of is LibPQ.
-func ViaLibPQ(dsn string) string { return libPQScheme + dsn[strings.Index(dsn, "//"):] }
+func ViaLibPQ(dsn string) string { return strings.Replace(dsn, "postgres:", libPQScheme, 1) }
 
 // Of returns the dialect of a DSN.
 func Of(dsn string) Dialect {

@@ -81,7 +81,7 @@ func (s *Server) DSN() string { return "inkan:" + password + "@tcp(" + s.Address
 // Restart starts a server that was killed, and returns when it takes connections.
 func (s *Server) Restart(t testing.TB) {
 	t.Helper()
-	s.Daemon.Start(t, s.Admin.Ping)
+	s.Start(t, s.Admin.Ping)
 }
 
 // Exec runs statements that must succeed.

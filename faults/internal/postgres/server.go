@@ -116,7 +116,7 @@ func (s *Server) DSN() string {
 // Restart starts a server that was killed, and returns when it takes connections.
 func (s *Server) Restart(t testing.TB) {
 	t.Helper()
-	s.Daemon.Start(t, s.Admin.Ping)
+	s.Start(t, s.Admin.Ping)
 }
 
 // Exec runs a statement that must succeed.

@@ -33,7 +33,10 @@ const (
 )
 
 // Where a job that Completes can be paused.
-const BeforeComplete, AfterComplete = "before Complete", "after Complete"
+const (
+	BeforeComplete = "before Complete"
+	AfterComplete  = "after Complete"
+)
 
 // Args is a job's.
 type Args struct {
