@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/fault"
@@ -25,12 +26,19 @@ const (
 // explain turns a driver's error into ours. Commits says that the statement
 // would have committed a write.
 func (c Conn) explain(ctx context.Context, err error, commits bool) error {
+	if err == nil && commits && c.pool.traits.Cancels {
+		// A cancelled commit stops waiting for its standby, and still reports success.
+		err = ctx.Err()
+	}
 	if err == nil {
 		return nil
 	}
 	_, isFinal := err.(final) //nolint:errorlint // Each wraps last.
 	err = c.pool.dialect.Scrub(err)
 	class := c.Class(err)
+	if deadline, ok := ctx.Deadline(); ok && errors.Is(err, os.ErrDeadlineExceeded) && time.Until(deadline) <= 0 {
+		<-ctx.Done() // a dial has a timer of its own, which can fire first
+	}
 	if ended := ctx.Err(); ended != nil && !class.Answered() && !errors.Is(err, ended) {
 		// Drivers and mocks have words of their own for a context that ended.
 		err, class = fmt.Errorf("%w (%w)", ended, err), fault.Broken
