@@ -29,7 +29,7 @@ test: ## Every package under the race detector, on MySQL, PostgreSQL and SQLite 
 		(cd $$module && $(GO_TEST) -race -skip "$(UNUSUAL)" ./...) || exit; done'
 
 # The oldest and newest servers also try the oldest and newest Go and modules, which saves two runs.
-test-all: test ## Also every set-up, the other servers and versions, the benchmark's own test, and use from another module
+test-all: test ## Also every set-up, the other servers and versions, a browser, the benchmark's own test, and use from another module
 	$(WITH_MYSQL) --replica $(WITH_POSTGRES) --replica --pgbouncer $(GO_TEST) -run '$(UNUSUAL)|LaggingReplica|PoolsThatGORMOpens' .
 	$(WITH_VERSIONS) oldest $(WITH_MYSQL) --server mysql-8.0 $(WITH_POSTGRES) --server postgres-14 $(GO_TEST) -skip '$(UNUSUAL)|$(SQLITE)' ./...
 	$(WITH_VERSIONS) newest $(WITH_MYSQL) --server mysql-9.6 $(WITH_POSTGRES) --pgbouncer \
@@ -37,6 +37,7 @@ test-all: test ## Also every set-up, the other servers and versions, the benchma
 	env -u INKAN_TEST_POSTGRES_DSN $(WITH_MYSQL) --server mariadb \
 		$(GO_TEST) -skip 'TestEverySetup/^(gorm|resolver|tables)-|$(SQLITE)' ./...
 	cd bench && $(WITH_MYSQL) $(WITH_POSTGRES) $(GO_TEST) ./...
+	cd examples && browser="$${INKAN_TEST_BROWSER:-$$(../scripts/install-browser chromium)}" && INKAN_TEST_BROWSER="$$browser" $(GO_TEST) -run Browser ./webapp
 	$(WITH_VERSIONS) oldest $(WITH_MYSQL) scripts/check-consumer
 	scripts/check-drivers
 	scripts/check-unprivileged

@@ -335,7 +335,7 @@ func TestMockARetriedUpdateRunsItsFunctionOnce(t *testing.T) {
 			m.latest("5")
 			m.end("COMMIT") // of nothing
 		} else {
-			m.expectUpdate().WithArgs("inkan:"+mockSecret, []byte("2"), sqlmock.AnyArg(), sqlmock.AnyArg())
+			m.expectUpdate().WithArgs("inkan:"+mockSecret, []byte("2"), sqlmock.AnyArg(), sqlmock.AnyArg(), sqlmock.AnyArg())
 			m.end("COMMIT")
 		}
 		n, runs := 0, 0

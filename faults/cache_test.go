@@ -48,7 +48,7 @@ const products = 3
 
 // onShops runs a test on each server, with a shop beside it that has made the products.
 func onShops(t *testing.T, test func(t *testing.T, dsn string, near *shop)) {
-	for name, database := range map[string]func(testing.TB) string{"mysql": testdb.MySQL} {
+	for name, database := range map[string]func(testing.TB) string{"mysql": testdb.MySQL, "postgres": testdb.Postgres} {
 		t.Run(name, func(t *testing.T) {
 			dsn := database(t)
 			near := openShop(t, dsn)
