@@ -16,9 +16,11 @@ type experiment struct {
 	// Ratios are of each contender's figure called compare, to that of the contender called against.
 	compare, against string
 	pace
-	// enter gets a contender ready. What it opens lasts until the row is done.
-	enter func(ctx context.Context, l *lab, contender string, open *closers) (round, error)
+	enter entrance
 }
+
+// entrance gets a contender ready. What it opens lasts until the row is done.
+type entrance func(ctx context.Context, l *lab, contender string, open *closers) (round, error)
 
 // round has one contender work for a while, and returns what it measured.
 type round func(ctx context.Context, length time.Duration) (figures, error)
@@ -99,7 +101,8 @@ func experiments() (all []experiment) {
 	}
 	all = append(all, cacheExperiments()...)
 	all = append(all, handOver(""), handOver(onPostgres), steadyDelivery(""), steadyDelivery(onPostgres))
-	return append(all, contendedLock, firstDelivery, idleLoad, preparedMemory, sweepRate, sweepUnderSnapshot)
+	all = append(all, contendedLock, firstDelivery, idleLoad, preparedMemory)
+	return append(append(all, queueExperiments()...), sweepRate, sweepUnderSnapshot)
 }
 
 // choose returns the experiments that the command line asks for, changed as it says.

@@ -34,7 +34,7 @@ type figures map[string]float64
 
 const legend = `# Written by make bench. docs/performance.md explains the method and the contenders.
 # ratio is to the contender that has none: the median of the rounds, with the lowest and highest.
-# It compares rates, which are a second, but times in the rows of latency and of a snapshot, and memory in that of memory.
+# It compares rates, which are a second, but times in the rows of latency, of a claim and of a snapshot, and memory in that of memory.
 # p50_ms, p99_ms and statements are for a call, reads for a turn, and kib and prepared for a connection. us is microseconds.
 `
 
