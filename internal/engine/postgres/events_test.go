@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -34,4 +35,21 @@ func TestAnIDIsPendingUnlessItRolledBack(t *testing.T) {
 			require.Empty(t, pending())
 		}
 	}
+}
+
+func TestPendingInASchemaWithAnApostrophe(t *testing.T) {
+	dsn := testdb.Postgres(t)
+	admin, _ := testdb.Open(t, dsn, inkanstore.WithSweepInterval(0))
+	var name string
+	require.NoError(t, admin.Raw("SELECT quote_ident(current_schema() || '''s')").Scan(&name).Error)
+	require.NoError(t, admin.Exec("CREATE SCHEMA "+name).Error)
+	t.Cleanup(func() { require.NoError(t, admin.Exec("DROP SCHEMA "+name+" CASCADE").Error) })
+
+	db, _ := testdb.Open(t, strings.Replace(dsn, "&application_name", "%27s&application_name", 1), inkanstore.WithSweepInterval(0))
+	tx, plugin := db.Begin(), core.Of(db)
+	defer tx.Rollback()
+	require.NoError(t, inkanstore.From(tx).Publish(t.Context(), "channel", 1))
+	ids, err := plugin.Engine.Events("inkan_events").Pending(t.Context(), plugin.Tables[core.EventsTable].Background(), []engine.Span{{Lo: 1, Hi: 1}})
+	require.NoError(t, err)
+	require.Equal(t, []int64{1}, ids)
 }
