@@ -201,7 +201,9 @@ func (s *store) DeleteAll(ctx context.Context, c run.Conn, keys []string) error 
 	}
 	var writes []run.Stmt
 	for some := range slices.Chunk(keys, engine.MaxList) {
-		writes = append(writes, run.SQL("DELETE FROM "+s.name+" WHERE k = ANY($1::bytea[]) AND "+limitWait("$2"), keyArray(some)))
+		// A DELETE alone would wait for a transaction, and then miss the keys which that had added.
+		list := keyArray(some)
+		writes = append(writes, run.SQL(s.reserve, list), run.SQL("DELETE FROM "+s.name+" WHERE k = ANY($1::bytea[]) AND "+limitWait("$2"), list))
 	}
 	return execAll(ctx, c, writes)
 }
