@@ -18,6 +18,12 @@ const (
 	lockColumns = " AS t (lock_name, token, owner, holder, description, metadata, expires, next_owner, next_grace) "
 )
 
+// named starts the search for a name, with two conditions that are always true. While
+// the table has one row or none, the planner would as soon read all of the index on
+// (token, lock_name), and that plan would be kept. The first condition costs a little
+// more in that index, and the second needs a column that it lacks.
+const named = "token <= ANY('{9223372036854775807}') AND owner >= owner AND lock_name = "
+
 // lockRow is the fields of [engine.LockRow] up to the clock.
 var lockRow = "t.token, t.owner, " + between(now, "t.expires") + " AS remaining, t.next_owner, " +
 	"COALESCE(" + between("t.next_since", now) + ", 0) AS waited, t.next_grace"
@@ -51,10 +57,10 @@ func (Engine) Locks(table string) engine.Locks {
 		return `SELECT p.name, COALESCE(token, -1), COALESCE(owner, 0), COALESCE(remaining, 0), COALESCE(next_owner, 0),
 				COALESCE(waited, 0), COALESCE(next_grace, 0), ` + clock + `,
 				CASE WHEN token IS NULL OR (leased AND NOT $2::bool) THEN true
-					ELSE (SELECT true FROM ` + t + ` WHERE lock_name = p.name FOR UPDATE SKIP LOCKED) IS NULL END
+					ELSE (SELECT true FROM ` + t + ` WHERE ` + named + `p.name FOR UPDATE SKIP LOCKED) IS NULL END
 			FROM unnest(` + param(1, "bytea") + `) p (name)
-			LEFT JOIN LATERAL (SELECT ` + lockRow + `, ` + leased + ` AS leased FROM ` + t + ` t WHERE lock_name = p.name FOR NO KEY UPDATE` + skip + `) t ON true
-			WHERE token IS NOT NULL OR (SELECT true FROM ` + t + ` WHERE lock_name = p.name)`
+			LEFT JOIN LATERAL (SELECT ` + lockRow + `, ` + leased + ` AS leased FROM ` + t + ` t WHERE ` + named + `p.name FOR NO KEY UPDATE` + skip + `) t ON true
+			WHERE token IS NOT NULL OR (SELECT true FROM ` + t + ` WHERE ` + named + `p.name)`
 	}
 	return &locks{
 		name: t,
@@ -62,25 +68,25 @@ func (Engine) Locks(table string) engine.Locks {
 		// It returns the token, or 0 if the lock is taken, or NULL if it cannot say.
 		// The floor's row is held shared, so that a sweep cannot pass a new token.
 		acquire: `WITH seen AS (
-				SELECT ` + freeFor("$7::bigint") + ` AS free FROM ` + t + ` t WHERE lock_name = $1
+				SELECT ` + freeFor("$7::bigint") + ` AS free FROM ` + t + ` t WHERE ` + named + `$1
 			), taken AS (
 				UPDATE ` + t + ` SET token = GREATEST(token + 1, ` + clock + `), owner = $2, holder = $3, description = $4, metadata = $5,
 					expires = ` + later("$6") + `, next_owner = 0
-				WHERE lock_name = (SELECT lock_name FROM ` + t + ` WHERE lock_name = (
-					SELECT lock_name FROM ` + t + ` t WHERE lock_name = $1 AND ` + freeFor("$7::bigint") + ` FOR NO KEY UPDATE
+				WHERE ` + named + `(SELECT lock_name FROM ` + t + ` WHERE ` + named + `(
+					SELECT lock_name FROM ` + t + ` t WHERE ` + named + `$1 AND ` + freeFor("$7::bigint") + ` FOR NO KEY UPDATE
 				) FOR UPDATE SKIP LOCKED)
 				RETURNING token
 			), created AS (
 				INSERT INTO ` + t + lockColumns + `
 				SELECT $1, GREATEST(next_grace + 1, ` + clock + `), $2, $3, $4, $5, ` + later("$6") + `, 0, 0
-				FROM ` + t + ` WHERE lock_name = $8 AND NOT EXISTS (SELECT FROM seen) FOR SHARE
+				FROM ` + t + ` WHERE ` + named + `$8 AND NOT EXISTS (SELECT FROM seen) FOR SHARE
 				ON CONFLICT DO NOTHING RETURNING token
 			)
 			SELECT COALESCE((SELECT token FROM taken), (SELECT token FROM created), (SELECT 0 FROM seen WHERE NOT free))`,
 
-		renew: "UPDATE " + t + " t SET expires = GREATEST(expires, " + later("$3") + ") WHERE lock_name = $1 AND owner = $2 AND " + leased,
+		renew: "UPDATE " + t + " t SET expires = GREATEST(expires, " + later("$3") + ") WHERE " + named + "$1 AND owner = $2 AND " + leased,
 
-		release: "UPDATE " + t + " t SET owner = 0, expires = " + now + " WHERE lock_name = $1 AND owner = $2 AND " + leased,
+		release: "UPDATE " + t + " t SET owner = 0, expires = " + now + " WHERE " + named + "$1 AND owner = $2 AND " + leased,
 
 		read: map[string]string{"": read(""), " SKIP LOCKED": read(" SKIP LOCKED")},
 
@@ -158,7 +164,7 @@ func (l *locks) applyAll(ctx context.Context, c run.Conn, ops []*engine.LockOp, 
 	}
 	var firstToken int64
 	for found := !engine.NeedsFloor(ops, rows); !found && err == nil; {
-		floor := run.SQL("SELECT GREATEST(next_grace + 1, "+clock+") FROM "+l.name+" WHERE lock_name = $1 FOR SHARE", []byte(engine.FloorName))
+		floor := run.SQL("SELECT GREATEST(next_grace + 1, "+clock+") FROM "+l.name+" WHERE "+named+"$1 FOR SHARE", []byte(engine.FloorName))
 		if found, err = c.Row(ctx, floor, &firstToken); !found && err == nil {
 			err = l.raiseFloor(ctx, c, 0)
 		}
@@ -175,7 +181,7 @@ func (l *locks) applyAll(ctx context.Context, c run.Conn, ops []*engine.LockOp, 
 		} else if by == nil {
 			action, by = "keep", &engine.LockOp{}
 			if change.Token != rows[change.Name].Token { // evicted
-				if _, err := c.Exec(ctx, run.SQL("UPDATE "+l.name+" SET token = $2 WHERE lock_name = $1", []byte(change.Name), change.Token)); err != nil {
+				if _, err := c.Exec(ctx, run.SQL("UPDATE "+l.name+" SET token = $2 WHERE "+named+"$1", []byte(change.Name), change.Token)); err != nil {
 					return err
 				}
 			}
@@ -219,7 +225,7 @@ func (l *locks) Guard(ctx context.Context, tx run.Conn, name string, token int64
 	var stale bool
 	_, err := tx.Row(ctx, run.SQL("SELECT (SELECT true FROM "+l.name+" WHERE lock_name = $1 AND token = $2 FOR KEY SHARE) IS NOT NULL, "+
 		"current_setting('transaction_isolation') IN ('repeatable read', 'serializable') AND "+
-		"COALESCE((SELECT token FROM "+l.name+" WHERE lock_name = $1), (SELECT next_grace FROM "+l.name+" WHERE lock_name = $3), 0) < $2",
+		"COALESCE((SELECT token FROM "+l.name+" WHERE "+named+"$1), (SELECT next_grace FROM "+l.name+" WHERE "+named+"$3), 0) < $2",
 		[]byte(name), token, []byte(engine.FloorName)), &held, &stale)
 	if err == nil && stale {
 		_, err = tx.Exec(ctx, run.SQL("DO $$ BEGIN RAISE serialization_failure USING MESSAGE = '"+staleSnapshot+"'; END $$"))
@@ -230,7 +236,7 @@ func (l *locks) Guard(ctx context.Context, tx run.Conn, name string, token int64
 func (l *locks) Watch(ctx context.Context, c run.Conn, names []string) (map[string]engine.LockRow, error) {
 	rows := make(map[string]engine.LockRow, len(names))
 	return rows, engine.ScanLocks(ctx, c, run.SQL("SELECT p.name, t.*, 0, false FROM unnest("+param(1, "bytea")+") p (name), "+
-		"LATERAL (SELECT "+lockRow+" FROM "+l.name+" t WHERE lock_name = p.name LIMIT 1) t", keyArray(names)), rows)
+		"LATERAL (SELECT "+lockRow+" FROM "+l.name+" t WHERE "+named+"p.name LIMIT 1) t", keyArray(names)), rows)
 }
 
 func (l *locks) Claim(ctx context.Context, c run.Conn, claims []engine.Claim, claimant int64, grace time.Duration) error {
@@ -253,7 +259,7 @@ func (l *locks) Withdraw(ctx context.Context, c run.Conn, names []string, claima
 // are held, or an UPDATE would keep the others' holders from renewing while it waited.
 func (l *locks) unheld(names []string) string {
 	if len(names) == 1 {
-		return "lock_name = ($1::bytea[])[1]"
+		return named + "($1::bytea[])[1]"
 	}
 	return "lock_name = ANY(ARRAY(SELECT lock_name FROM " + l.name + " WHERE lock_name = ANY($1::bytea[]) FOR NO KEY UPDATE SKIP LOCKED))"
 }
