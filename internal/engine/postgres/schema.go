@@ -102,8 +102,12 @@ func (e Engine) SetUp(ctx context.Context, c run.Conn, t *schema.Table, mayCreat
 		return limits, err
 	}
 	home, err := locate(ctx, c, t, mayCreate, e.DDL(t))
+	name := home + "." + quotes.Quote(t.Name)
 	if err == nil {
-		err = check(ctx, c, t, home+"."+quotes.Quote(t.Name))
+		err = check(ctx, c, t, name)
+	}
+	if err == nil {
+		makeRoom(ctx, c, t, name)
 	}
 	limits.Qualify = qualifier(home)
 	return limits, err
