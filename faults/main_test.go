@@ -13,6 +13,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inkanstore/inkanstore/faults/internal/dialect"
 	"github.com/inkanstore/inkanstore/faults/internal/link"
 	"github.com/inkanstore/inkanstore/faults/internal/load"
 	"github.com/inkanstore/inkanstore/internal/testproc"
@@ -25,7 +26,7 @@ func TestMain(m *testing.M) {
 	if err := mysql.SetLogger(&mysql.NopLogger{}); err != nil {
 		log.Fatal(err)
 	}
-	testproc.Dispatch(map[string]testproc.Role{"holder": holder, "batcher": batcher})
+	testproc.Dispatch(map[string]testproc.Role{"holder": holder, "batcher": batcher, "worker": worker})
 	text := cmp.Or(os.Getenv("INKAN_FAULTS_SEED"), "1")
 	var err error
 	// To rapid, 0 means a random seed.
@@ -45,6 +46,33 @@ func skipIfShort(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("left out by -short")
+	}
+}
+
+var engines = []dialect.Dialect{dialect.MySQL, dialect.Postgres}
+
+// onEngines runs a test on each engine, beside other tests, since they mostly wait.
+func onEngines(t *testing.T, test func(*testing.T, dialect.Dialect)) { inParallel(t, engines, test) }
+
+// onDrivers is onEngines for a fault of the link, which each driver reports in its own way.
+func onDrivers(t *testing.T, test func(*testing.T, dialect.Dialect)) {
+	inParallel(t, append([]dialect.Dialect{dialect.LibPQ}, engines...), test)
+}
+
+func inParallel(t *testing.T, dialects []dialect.Dialect, test func(*testing.T, dialect.Dialect)) {
+	t.Parallel()
+	for _, d := range dialects {
+		t.Run(d.Name, func(t *testing.T) {
+			t.Parallel()
+			test(t, d)
+		})
+	}
+}
+
+// aloneOnEngines is onEngines for a test that needs the whole machine.
+func aloneOnEngines(t *testing.T, test func(*testing.T, dialect.Dialect)) {
+	for _, d := range engines {
+		t.Run(d.Name, func(t *testing.T) { test(t, d) })
 	}
 }
 
