@@ -74,8 +74,7 @@ func (e *events) Bodies(ctx context.Context, c run.Conn, ids []int64, found func
 // shows its rows before it lets go of them.
 func (e *events) Pending(ctx context.Context, c run.Conn, spans []engine.Span) ([]int64, error) {
 	marks, err := run.Column[int64](ctx, c, run.SQL("SELECT DISTINCT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 "+
-		"AND classid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::"+e.name+")) "+
-		"AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"))
+		"AND classid = "+oidOf(e.name)+" AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"))
 	if err != nil {
 		return nil, err
 	}

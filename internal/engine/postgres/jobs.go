@@ -119,7 +119,7 @@ func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (seq int
 
 // Peek also notes the table's size, which comes back as the seq beside the time.
 func (j *jobs) Peek(ctx context.Context, c run.Conn, shares []engine.Share) ([]engine.Place, int64, error) {
-	places, err := engine.ScanPlaces(ctx, c, j.stmt(c, "SELECT 0, "+j.Clock+", pg_relation_size('"+j.Jobs+"') / 8192 UNION ALL "+
+	places, err := engine.ScanPlaces(ctx, c, j.stmt(c, "SELECT 0, "+j.Clock+", pg_relation_size("+oidOf(j.Jobs)+") / 8192 UNION ALL "+
 		"SELECT head.* FROM unnest(?, ?, ?) s (l, since, n), "+
 		"LATERAL (SELECT line, turn, seq FROM "+j.Jobs+" WHERE line = l ORDER BY turn, seq LIMIT n) head", shareColumns(shares)...))
 	if at := slices.IndexFunc(places, func(p engine.Place) bool { return p.Line == 0 }); at >= 0 {

@@ -33,6 +33,11 @@ func between(from, to string) string {
 	return "(date_part('epoch', " + to + " - " + from + ") * 1000000)::bigint"
 }
 
+// oidOf is the SQL for a table's id. In a string literal, its schema's name could end the string.
+func oidOf(table string) string {
+	return "(SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::" + table + "))"
+}
+
 // Engine implements [engine.Engine].
 type Engine struct{}
 
