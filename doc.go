@@ -1,6 +1,6 @@
 // Package inkanstore is a GORM plugin that gives an app a key-value store with
-// expiry, publish/subscribe and named locks on the MySQL, MariaDB or SQLite
-// database that it already has. All three work together with the app's own
+// expiry, publish/subscribe and named locks on the MySQL, MariaDB, PostgreSQL
+// or SQLite database that it already has. All three work together with the app's own
 // transactions.
 //
 //	plugin := inkanstore.New()
