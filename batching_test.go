@@ -427,6 +427,7 @@ func largeValueHoldsUpNoOther(f *fixture) {
 
 func largeValueLeavesABatchOfReads(f *fixture) {
 	const at = crowd / 2
+	large := strings.Repeat("x", 1<<20) // too large even for a batch of two
 	var shared, alone atomic.Bool
 	hook(&f.tap.after, func(st statement) {
 		if slices.Contains(st.keys, at) {

@@ -53,7 +53,8 @@ func (a *array) addText(text []byte) {
 		}
 		out = append(out, c)
 	}
-	a.text = append(out, '"')
+	out = append(out, '"')
+	a.text = out
 }
 
 // arg is a string, because a driver might send bytes in the binary form.

@@ -78,7 +78,7 @@ func (s *store) followPlans(ctx context.Context, c run.Conn, groups [][]*engine.
 		held, written bool
 	}
 	rows := make([]met, 0, len(groups))
-	st := run.Stmt{SQL: s.batch[skipping(c)], Writes: true, Quiet: true, Args: all.args(limit, wait)}
+	st := run.Stmt{SQL: s.batch[c.MayWait()], Writes: true, Quiet: true, Args: all.args(limit, wait)}
 	if err := alone(ctx, c, func(ctx context.Context, c run.Conn) error {
 		rows = rows[:0]
 		var m met
@@ -156,7 +156,7 @@ func (s *store) lockRows(ctx context.Context, c run.Conn, keys []string, limit i
 		}
 	}
 	rows = make(map[string]engine.Entry, len(keys))
-	err = c.Each(ctx, run.SQL(s.lock[skipping(c)], keyArray(keys), limit), func(found *sql.Rows) error {
+	err = c.Each(ctx, run.SQL(s.lock[c.MayWait()], keyArray(keys), limit), func(found *sql.Rows) error {
 		var key string
 		var skipped bool
 		var value []byte

@@ -43,8 +43,8 @@ type locks struct {
 	name string // quoted
 	// These are the statements for a call that is alone.
 	acquire, renew, release string
-	// These take arrays, and read is by the result of skipping.
-	read  map[string]string
+	// These take arrays.
+	read  locking
 	write string
 }
 
@@ -88,7 +88,7 @@ func (Engine) Locks(table string) engine.Locks {
 
 		release: "UPDATE " + t + " t SET owner = 0, expires = " + now + " WHERE " + named + "$1 AND owner = $2 AND " + leased,
 
-		read: map[string]string{"": read(""), " SKIP LOCKED": read(" SKIP LOCKED")},
+		read: bothWays(read),
 
 		// Upserts, because they always go by the index. One that sets the token waits
 		// for a guard even if that stays the same, so each action has its own. It
@@ -156,7 +156,7 @@ func (l *locks) Apply(ctx context.Context, c run.Conn, ops []*engine.LockOp) (er
 func (l *locks) applyAll(ctx context.Context, c run.Conn, ops []*engine.LockOp, wait any) error {
 	evicts := slices.ContainsFunc(ops, func(op *engine.LockOp) bool { return op.Kind == engine.Evict })
 	rows := make(map[string]engine.LockRow, len(ops))
-	err := engine.ScanLocks(ctx, c, run.SQL(l.read[skipping(c)], keyArray(engine.LockNames(ops)), evicts), rows)
+	err := engine.ScanLocks(ctx, c, run.SQL(l.read[c.MayWait()], keyArray(engine.LockNames(ops)), evicts), rows)
 	for _, op := range ops {
 		if op.Err = nil; rows[op.Name].Token < 0 {
 			op.Err = errHeld

@@ -86,12 +86,12 @@ func waitOf(c run.Conn) any {
 	return moment
 }
 
-// skipping follows a locking clause, if c must not wait for held rows.
-func skipping(c run.Conn) string {
-	if c.MayWait() {
-		return ""
-	}
-	return " SKIP LOCKED"
+// locking is a statement in both its forms, by whether it may wait for held rows.
+type locking map[bool]string
+
+// bothWays calls build with what follows a locking clause in each form.
+func bothWays(build func(skip string) string) locking {
+	return locking{true: build(""), false: build(" SKIP LOCKED")}
 }
 
 // begin starts a transaction whose rows the server frees if the process freezes.

@@ -44,20 +44,11 @@ func define(field *gormschema.Field) string {
 // storage suits a table whose rows come and go. Room in each page lets a row
 // change without touching the indexes. Truncating would lock the whole table, only
 // for it to grow again.
-const storage = " WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = false"
-
-// unmeasured keeps autovacuum from a table of messages until that has some twenty pages.
-// With statistics of fewer, the planner has each poll read all of it, and a driver
-// keeps that plan through a burst.
-const unmeasured = ", autovacuum_vacuum_threshold = 2000, autovacuum_analyze_threshold = 2000"
+const storage = " WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = false)"
 
 // DDL implements [engine.Engine].
 func (Engine) DDL(t *schema.Table) []string {
-	options := storage
-	if t.Primary.AutoIncrement {
-		options += unmeasured
-	}
-	statements := []string{quotes.Create(t, define) + options + ")"}
+	statements := []string{quotes.Create(t, define) + storage}
 	for _, ix := range t.Indexes {
 		statements = append(statements, quotes.CreateIndex(t, ix))
 	}

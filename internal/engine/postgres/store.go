@@ -29,9 +29,8 @@ type store struct {
 	lone map[engine.Kind]string
 	// The others take arrays.
 	entries, reserve, setAll, write string
-	// lock and batch are by the result of skipping.
-	lock, batch map[string]string
-	stuck       stuck
+	lock, batch                     locking
+	stuck                           stuck
 }
 
 // Store implements [engine.Engine].
@@ -55,8 +54,8 @@ func (Engine) Store(table string) engine.Store {
 			" FROM unnest(" + param(1, "bytea") + ", " + param(2, "text") + ", " + param(3, "bigint") + ") p (k, v, ttl)" +
 			" WHERE " + limitWait("$4") + overwrite,
 
-		lock:  map[string]string{"": lockSQL(t, ""), " SKIP LOCKED": lockSQL(t, " SKIP LOCKED")},
-		batch: map[string]string{"": batchSQL(t, ""), " SKIP LOCKED": batchSQL(t, " SKIP LOCKED")},
+		lock:  bothWays(func(skip string) string { return lockSQL(t, skip) }),
+		batch: bothWays(func(skip string) string { return batchSQL(t, skip) }),
 		write: writeSQL(t),
 
 		lone: map[engine.Kind]string{
