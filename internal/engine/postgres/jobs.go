@@ -33,11 +33,14 @@ func (Engine) Jobs(table, marks string) engine.Jobs {
 	return j
 }
 
+// spelling hides a limit from the planner, which then favours the index that has the order.
+var spelling = strings.NewReplacer(" IN ?", " = ANY(?)", " LIMIT ?", " LIMIT (SELECT ?)")
+
 // stmt puts the table's size in a comment. The server keeps a statement's plan
 // until the table is next analyzed, and a queue can grow a thousandfold before
 // that. A plan to scan the empty table must not outlive it.
 func (j *jobs) stmt(_ run.Conn, query string, args ...any) run.Stmt {
-	query = strings.ReplaceAll(query, " IN ?", " = ANY(?)") + " /* size " + strconv.FormatInt(j.size.Load(), 10) + " */"
+	query = spelling.Replace(query) + " /* size " + strconv.FormatInt(j.size.Load(), 10) + " */"
 	return engine.Bind(query, args, func(st *run.Stmt, arg any) string {
 		n := len(st.Args) + 1
 		place := "$" + strconv.Itoa(n)
