@@ -161,11 +161,13 @@ func (t *Table) admit(ctx context.Context, c run.Conn, keys map[int64]key) error
 	return t.save(ctx, c, slices.Collect(maps.Values(changed)))
 }
 
-// dispatchAll dispatches until nothing is due. It reads first, so that with nothing to do it writes nothing.
+// dispatchAll dispatches what was due when it was called, and so ends even if a held
+// job keeps coming up. It reads first, so that with nothing to do it writes nothing.
 func (t *Table) dispatchAll(ctx context.Context, c run.Conn) error {
-	for {
+	for began := int64(0); ; {
 		heads, now, err := t.rows.Peek(ctx, c, dispatchLines)
-		if err != nil || !slices.ContainsFunc(heads, func(p engine.Place) bool { return p.Turn <= now }) {
+		began = cmp.Or(began, now)
+		if err != nil || !slices.ContainsFunc(heads, func(p engine.Place) bool { return p.Turn <= began }) {
 			return err
 		}
 		if moved, err := t.dispatch(ctx, c); moved == 0 || err != nil {
