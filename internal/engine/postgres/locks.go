@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -143,9 +144,20 @@ func (l *locks) Apply(ctx context.Context, c run.Conn, ops []*engine.LockOp) (er
 		return err
 	}
 	return split(c, engine.ByKey(ops, func(op *engine.LockOp) string { return op.Name }), func(groups [][]*engine.LockOp, wait any) error {
-		return briefly(ctx, c, func(ctx context.Context, c run.Conn) error { return l.applyAll(ctx, c, slices.Concat(groups...), wait) })
+		for {
+			err := briefly(ctx, c, func(ctx context.Context, c run.Conn) error { return l.applyAll(ctx, c, slices.Concat(groups...), wait) })
+			if !errors.Is(err, errNoFloor) {
+				return err
+			}
+			// It commits by itself, or every new lock would wait for this batch.
+			if err := l.raiseFloor(ctx, c, 0); err != nil {
+				return err
+			}
+		}
 	})
 }
+
+var errNoFloor = errors.New("the floor has no row yet")
 
 func (l *locks) applyAll(ctx context.Context, c run.Conn, ops []*engine.LockOp, wait any) error {
 	evicts := slices.ContainsFunc(ops, func(op *engine.LockOp) bool { return op.Kind == engine.Evict })
@@ -157,10 +169,11 @@ func (l *locks) applyAll(ctx context.Context, c run.Conn, ops []*engine.LockOp, 
 		}
 	}
 	var firstToken int64
-	for found := !engine.NeedsFloor(ops, rows); !found && err == nil; {
+	if err == nil && engine.NeedsFloor(ops, rows) {
+		var found bool
 		floor := run.SQL("SELECT GREATEST(next_grace + 1, "+clock+") FROM "+l.name+" WHERE lock_name = $1 FOR SHARE", []byte(engine.FloorName))
 		if found, err = c.Row(ctx, floor, &firstToken); !found && err == nil {
-			err = l.raiseFloor(ctx, c, 0)
+			err = errNoFloor
 		}
 	}
 	if err != nil {
