@@ -33,11 +33,14 @@ func (Engine) Jobs(table, marks string) engine.Jobs {
 	return j
 }
 
+// spelling hides a limit from the planner, which then favours the index that has the order.
+var spelling = strings.NewReplacer(" IN ?", " = ANY(?)", " LIMIT ?", " LIMIT (SELECT ?)")
+
 // stmt puts the table's size in a comment. The server keeps a statement's plan
 // until the table is next analyzed, and a queue can grow a thousandfold before
 // that. A plan to scan the empty table must not outlive it.
 func (j *jobs) stmt(_ run.Conn, query string, args ...any) run.Stmt {
-	query = strings.ReplaceAll(query, " IN ?", " = ANY(?)") + " /* size " + strconv.FormatInt(j.size.Load(), 10) + " */"
+	query = spelling.Replace(query) + " /* size " + strconv.FormatInt(j.size.Load(), 10) + " */"
 	return engine.Bind(query, args, func(st *run.Stmt, arg any) string {
 		n := len(st.Args) + 1
 		place := "$" + strconv.Itoa(n)
@@ -119,7 +122,7 @@ func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (seq int
 
 // Peek also notes the table's size, which comes back as the seq beside the time.
 func (j *jobs) Peek(ctx context.Context, c run.Conn, shares []engine.Share) ([]engine.Place, int64, error) {
-	places, err := engine.ScanPlaces(ctx, c, j.stmt(c, "SELECT 0, "+j.Clock+", pg_relation_size('"+j.Jobs+"') / 8192 UNION ALL "+
+	places, err := engine.ScanPlaces(ctx, c, j.stmt(c, "SELECT 0, "+j.Clock+", pg_relation_size("+oidOf(j.Jobs)+") / 8192 UNION ALL "+
 		"SELECT head.* FROM unnest(?, ?, ?) s (l, since, n), "+
 		"LATERAL (SELECT line, turn, seq FROM "+j.Jobs+" WHERE line = l ORDER BY turn, seq LIMIT n) head", shareColumns(shares)...))
 	if at := slices.IndexFunc(places, func(p engine.Place) bool { return p.Line == 0 }); at >= 0 {

@@ -33,6 +33,11 @@ func between(from, to string) string {
 	return "(date_part('epoch', " + to + " - " + from + ") * 1000000)::bigint"
 }
 
+// oidOf is the SQL for a table's id. In a string literal, its schema's name could end the string.
+func oidOf(table string) string {
+	return "(SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::" + table + "))"
+}
+
 // Engine implements [engine.Engine].
 type Engine struct{}
 
@@ -81,12 +86,12 @@ func waitOf(c run.Conn) any {
 	return moment
 }
 
-// skipping follows a locking clause, if c must not wait for held rows.
-func skipping(c run.Conn) string {
-	if c.MayWait() {
-		return ""
-	}
-	return " SKIP LOCKED"
+// locking is a statement in both its forms, by whether it may wait for held rows.
+type locking map[bool]string
+
+// bothWays calls build with what follows a locking clause in each form.
+func bothWays(build func(skip string) string) locking {
+	return locking{true: build(""), false: build(" SKIP LOCKED")}
 }
 
 // begin starts a transaction whose rows the server frees if the process freezes.
