@@ -42,8 +42,8 @@ test-all: test ## Also every set-up, the other servers and versions, a browser, 
 	scripts/check-drivers
 	scripts/check-unprivileged
 
-test-faults: ## Crashes, cut links, a cluster and a soak; TESTFLAGS=-short leaves out the last two
-	cd faults && $(WITH_MYSQL) $(WITH_POSTGRES) go test -count=1 -timeout 40m $(TESTFLAGS) ./...
+test-faults: ## Crashes, cut links, failovers and soaks; TESTFLAGS=-short leaves out the last two
+	cd faults && $(WITH_MYSQL) $(WITH_POSTGRES) go test -count=1 -timeout 60m $(TESTFLAGS) ./...
 
 bench: ## Rewrites docs/performance.md and its chart
 	cd bench && $(WITH_MYSQL) --server mysql-8.4 $(WITH_POSTGRES) --server postgres-18 go run . -redis "$$(../scripts/install-server redis)" $(BENCHFLAGS)
