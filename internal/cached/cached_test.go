@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/big"
 	"net/netip"
+	"net/url"
 	"reflect"
 	"testing"
 	"time"
@@ -115,6 +116,41 @@ func TestAModelComesBackWholeAndSharesNothing(t *testing.T) {
 	require.Equal(t, wholeUser(), next())
 	require.Equal(t, user{}, copies(t, user{})())
 	require.Nil(t, copies[*user](t, nil)())
+}
+
+func TestANamedMapMayNestInItself(t *testing.T) {
+	type h map[string]any // as gin.H
+	page := func() h {
+		return h{
+			"user": h{"ids": []int{1}}, "rows": []h{{"a": 1}}, "mixed": []any{h{}, map[string]any{"deep": h{"b": nil}}},
+			"scanned": []map[string]any{{"n": int64(1)}}, "labels": map[string]string{"a": "b"},
+		}
+	}
+	next := copies(t, page())
+	first := next()
+	require.Equal(t, page(), first)
+	clear(first["user"].(h))
+	clear(first["rows"].([]h)[0])
+	require.Equal(t, page(), next())
+
+	loop := h{}
+	loop["self"] = loop
+	_, err := formatOf[h](t).Encode(nil, &loop)
+	require.ErrorContains(t, err, "a cycle")
+
+	text, err := formatOf[map[string]any](t).Encode(nil, &map[string]any{"a": map[string]any{}})
+	require.NoError(t, err)
+	_, ok := formatOf[h](t).Decode(nil, text, new(h))
+	require.False(t, ok, "the inner map would change its type")
+}
+
+func TestAURLComesBackWhole(t *testing.T) {
+	type column url.URL // which has none of its methods
+	for _, text := range []string{"", "https://example.com/a%2Fb?q#f", "ftp://me@host", "ftp://me:@host", "ftp://me:p%40ss@host"} {
+		parsed, err := url.Parse(text)
+		require.NoError(t, err)
+		require.Equal(t, column(*parsed), copies(t, column(*parsed))(), text)
+	}
 }
 
 func TestATimeKeepsItsZone(t *testing.T) {

@@ -54,7 +54,7 @@ func (p *planner) list(t reflect.Type, path string) (plan, error) {
 	if !slice {
 		fmt.Fprint(&p.shape, t.Len(), " ")
 	}
-	elem, err := p.element(t.Elem(), path)
+	elem, err := p.element(t, path)
 	if err != nil {
 		return plan{}, err
 	}
@@ -111,7 +111,7 @@ func (p *planner) mapping(t reflect.Type, path string) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
-	elem, err := p.element(t.Elem(), path)
+	elem, err := p.element(t, path)
 	made := composite(true,
 		func(v reflect.Value, depth int) (parts []any, err error) {
 			parts = make([]any, 2*v.Len())

@@ -2,6 +2,7 @@ package cached
 
 import (
 	"fmt"
+	"net/url"
 	"reflect"
 	"strings"
 	"time"
@@ -43,6 +44,8 @@ type planner struct {
 	order map[reflect.Type]int
 	// shape describes all that decides the trees' layout and meaning.
 	shape strings.Builder
+	// inAny is the plan of the any whose contents are being planned, or nil.
+	inAny *plan
 }
 
 func newPlanner() *planner {
@@ -72,6 +75,9 @@ func (p *planner) plan(t reflect.Type, path string) (*plan, error) {
 		*made = scalar(reflect.Value.Float, reflect.Value.SetFloat)
 	case kind == reflect.String:
 		*made = scalar(reflect.Value.String, reflect.Value.SetString)
+	case t == reflect.TypeFor[*url.Userinfo]():
+		p.shape.WriteString("userinfo ")
+		*made = userinfoPlan()
 	case kind == reflect.Pointer:
 		*made, err = p.pointer(t, path)
 	case kind == reflect.Slice, kind == reflect.Array:
@@ -89,15 +95,15 @@ func (p *planner) plan(t reflect.Type, path string) (*plan, error) {
 	return made, err
 }
 
-// element is plan for what a map or a slice holds. There, any is how decoded JSON looks.
-func (p *planner) element(t reflect.Type, path string) (*plan, error) {
-	if t.Kind() == reflect.Interface && t.NumMethod() == 0 {
-		p.shape.WriteString("any ")
-		made := &plan{pack: packAny, unpack: unpackAny}
-		made.detach = made.detachByTree
-		return made, nil
+// element is plan for what the map or slice outer holds. There, any is how decoded JSON looks.
+func (p *planner) element(outer reflect.Type, path string) (*plan, error) {
+	if t := outer.Elem(); t.Kind() != reflect.Interface || t.NumMethod() > 0 {
+		return p.plan(t, path+"[]")
+	} else if p.inAny != nil {
+		return p.inAny, nil
 	}
-	return p.plan(t, path+"[]")
+	fmt.Fprintf(&p.shape, "any in %v ", outer) // whose type its values may have
+	return anyPlan(outer), nil
 }
 
 func scalar[N any](get func(reflect.Value) N, set func(reflect.Value, N)) plan {

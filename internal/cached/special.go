@@ -8,6 +8,7 @@ import (
 	"encoding/gob"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"reflect"
 	"slices"
 	"sync"
@@ -72,6 +73,30 @@ func location(name string) *time.Location {
 	return place.(*time.Location) //nolint:forcetypeassert // Nothing else is stored.
 }
 
+// userinfoPlan is for the one part of a url.URL that has no exported fields, and no
+// marshal methods either.
+func userinfoPlan() plan {
+	return composite(true,
+		func(v reflect.Value, _ int) ([]any, error) {
+			info := v.Interface().(*url.Userinfo) //nolint:forcetypeassert // The plan is for that type.
+			password, set := info.Password()
+			return []any{info.Username(), password, set}, nil
+		},
+		func(parts []any, v reflect.Value) bool {
+			if len(parts) != 3 {
+				return false
+			}
+			name, ok1 := parts[0].(string)
+			password, ok2 := parts[1].(string)
+			info := url.User(name)
+			if parts[2] == true {
+				info = url.UserPassword(name, password)
+			}
+			v.Set(reflect.ValueOf(info))
+			return ok1 && ok2
+		})
+}
+
 // sealed reports whether a struct has fields, and shows none. Only then are its
 // own methods trusted to keep it whole: a model's often leave out its secrets.
 func sealed(t reflect.Type) bool {
@@ -110,12 +135,12 @@ func byMethods[M, U, Form any](marshal func(M) (Form, error), unmarshal func(U, 
 					return nil, fmt.Errorf("a marshal method of %v failed", t) // its error may quote the value
 				}
 				boxed := any(form)
-				tree, err = packAny(reflect.ValueOf(&boxed).Elem(), depth)
+				tree, err = plainAny.pack(reflect.ValueOf(&boxed).Elem(), depth)
 				return []any{tree}, err
 			},
 			unpack: func(tree any, v reflect.Value) bool {
 				var boxed any
-				if parts, _ := tree.([]any); len(parts) != 1 || !unpackAny(parts[0], reflect.ValueOf(&boxed).Elem()) {
+				if parts, _ := tree.([]any); len(parts) != 1 || !plainAny.unpack(parts[0], reflect.ValueOf(&boxed).Elem()) {
 					return tree == nil
 				}
 				form, _ := boxed.(Form)                                 // or nil
@@ -123,50 +148,4 @@ func byMethods[M, U, Form any](marshal func(M) (Form, error), unmarshal func(U, 
 			},
 		}, reflect.PointerTo(t).Implements(reflect.TypeFor[M]()) && reflect.PointerTo(t).Implements(reflect.TypeFor[U]())
 	}
-}
-
-// dynamic is what an any may hold. A tree has the index, so add only at the end.
-var dynamic = []any{
-	false, "", json.Number(""), float64(0), float32(0), int(0), int8(0), int16(0), int32(0), int64(0),
-	uint(0), uint8(0), uint16(0), uint32(0), uint64(0), time.Time{}, []byte(nil), []string(nil), []any(nil), map[string]any(nil),
-}
-
-var dynamicPlans []*plan
-
-func init() {
-	p := newPlanner()
-	for _, example := range dynamic {
-		made, _ := p.plan(reflect.TypeOf(example), "") // each of them can be stored
-		dynamicPlans = append(dynamicPlans, made)
-	}
-}
-
-func packAny(v reflect.Value, depth int) (tree any, err error) {
-	if v.IsNil() {
-		return tree, nil
-	}
-	t := v.Elem().Type()
-	i := slices.IndexFunc(dynamic, func(example any) bool { return reflect.TypeOf(example) == t })
-	if i < 0 {
-		return nil, fmt.Errorf("an any in it holds a %v, and may hold only numbers, strings, booleans, times, []any and map[string]any", t)
-	}
-	held := reflect.New(t).Elem()
-	held.Set(v.Elem())
-	tree, err = dynamicPlans[i].pack(held, depth)
-	return []any{int64(i), tree}, err
-}
-
-func unpackAny(tree any, v reflect.Value) bool {
-	parts, _ := tree.([]any)
-	if len(parts) != 2 {
-		return tree == nil
-	}
-	i, ok := parts[0].(int64)
-	if !ok || i < 0 || i >= int64(len(dynamic)) {
-		return false
-	}
-	held := reflect.New(reflect.TypeOf(dynamic[i])).Elem()
-	ok = dynamicPlans[i].unpack(parts[1], held)
-	v.Set(held)
-	return ok
 }
