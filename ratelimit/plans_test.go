@@ -31,6 +31,23 @@ func TestAKeyKeepsWhatItSpentWhenItsPlanChanges(t *testing.T) {
 	})
 }
 
+func TestTheWaitAfterADowngradeCountsDown(t *testing.T) {
+	each(t, func(t *testing.T, dsn string) {
+		for _, begin := range []func(*testing.T, string, int64, time.Duration) *process{start, startSliding} {
+			free := begin(t, dsn, 2, 24*time.Hour)
+			paid := &process{Limiter: free.WithLimit(1000), t: t}
+			paid.expect("k", 900, true, 100)
+			inkanstoretest.Advance(t, free.db, 23*time.Hour)
+			for range 20 { // into a flood
+				refusal := free.spend("k", 1)
+				require.False(t, refusal.Allowed)
+				require.Equal(t, time.Hour, refusal.RetryAfter.Round(time.Hour))
+				require.Equal(t, time.Hour, refusal.ResetAfter.Round(time.Hour))
+			}
+		}
+	})
+}
+
 func TestALimitForEachRequestAndTheStats(t *testing.T) {
 	p := start(t, testdb.SQLite(t), 100, time.Hour)
 	var logged []error

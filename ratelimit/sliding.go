@@ -28,7 +28,9 @@ type sliding struct {
 
 // reading is a key's level at some moment between two others.
 type reading struct {
-	level          int64
+	level int64
+	// left is the most time that the key had to live.
+	left           time.Duration
 	sent, answered time.Time
 }
 
@@ -45,18 +47,30 @@ func (s *sliding) spend(ctx context.Context, id digest, cost, limit int64) (Resu
 	m := s.memory.of(id)
 	last, flood := m.recall(func(r reading) bool {
 		passed := int64(time.Since(r.sent)/s.tick) + 1 // at most
-		return cost > 0 && passed < s.ticks && max(r.level-passed*limit, 0) > (limit-cost)*s.ticks
+		return cost > 0 && time.Duration(passed)*s.tick < r.left && max(r.level-passed*limit, 0) > (limit-cost)*s.ticks
 	})
 	if flood {
-		return s.result(false, last.level, cost, limit, time.Since(last.answered)), nil
+		return s.result(false, last, cost, limit, time.Since(last.answered)), nil
 	}
 	sent := time.Now()
 	level, allowed, err := s.meter(ctx, id, cost, limit)
 	if err != nil {
 		return Result{}, err
 	}
-	m.note(reading{level, sent, time.Now()}, !allowed)
-	return s.result(allowed, level, cost, limit, 0), nil
+	now := reading{level, s.left(ctx, id, level, limit), sent, time.Now()}
+	m.note(now, !allowed)
+	return s.result(allowed, now, cost, limit, 0), nil
+}
+
+// left is the most time that a key has to live. It expires a window after it last
+// spent, which comes before it has drained only if a higher limit has overfilled it.
+func (s *sliding) left(ctx context.Context, id digest, level, limit int64) time.Duration {
+	if level > limit*s.ticks {
+		if left, _, err := s.store.TTL(ctx, id.String()+s.suffix); err == nil { // the refusal stands either way
+			return max(left, s.tick)
+		}
+	}
+	return time.Duration(s.ticks) * s.tick
 }
 
 // meter has the database decide, and returns the level as it is afterwards.
@@ -81,11 +95,11 @@ func (s *sliding) meter(ctx context.Context, id digest, cost, limit int64) (leve
 	return op.Count, op.Done || cost == 0, nil
 }
 
-// result describes a level that was read some time ago.
-func (s *sliding) result(allowed bool, level, cost, limit int64, ago time.Duration) Result {
-	// A key expires a window after it last spent, even if a higher limit left it more to drain.
+// result describes a reading from some time ago.
+func (s *sliding) result(allowed bool, r reading, cost, limit int64, ago time.Duration) Result {
+	level := r.level
 	drains := func(amount int64) time.Duration {
-		return max(time.Duration(min((amount+limit-1)/limit, s.ticks))*s.tick-ago, 0)
+		return max(min(time.Duration(min((amount+limit-1)/limit, s.ticks))*s.tick, r.left)-ago, 0)
 	}
 	result := Result{Allowed: allowed, Remaining: max(limit*s.ticks-level, 0) / s.ticks, ResetAfter: drains(level)}
 	switch {
