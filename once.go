@@ -33,7 +33,7 @@ func (s *Store) Remember(ctx context.Context, key string, dest any, ttl time.Dur
 	_, err := s.once(ctx, "remember", key, ttl, opts, func(c run.Conn, o lockOptions, call once.Call) (result once.Result, err error) {
 		whole := func(value any) error {
 			if err := codec.Lossy(value); err != nil && !o.partial {
-				return fmt.Errorf("%w; Remember stores JSON, so use package cache, which keeps every field, "+
+				return fmt.Errorf("inkanstore: %w; Remember stores JSON, so use package cache, which keeps every field, "+
 					"or pass RememberPartial if the loss is meant", err)
 			}
 			return nil

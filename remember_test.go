@@ -255,7 +255,7 @@ func rememberLosesAFieldOnlyIfToldTo(f *fixture) {
 	banned := gives(user{Name: "mallory", Banned: true})
 	for _, dest := range []any{new(user), new(any), nil} {
 		err := f.store.Remember(f.ctx, "key", dest, long, banned)
-		f.ErrorContains(err, "Banned")
+		f.ErrorContains(err, "inkanstore: JSON drops the field user.Banned")
 		f.ErrorContains(err, "RememberPartial")
 		f.misses("key")
 	}

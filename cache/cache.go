@@ -51,6 +51,8 @@ type settings struct {
 func New[T any](store *inkanstore.Store, name string, ttl time.Duration, opts ...Option) (*Cache[T], error) {
 	if store == nil {
 		return nil, errors.New("cache: the store is nil")
+	} else if name == "" {
+		return nil, fmt.Errorf("cache: %w: the name is empty", inkanstore.ErrInvalidKey)
 	}
 	view, s := (*core.Handle)(store).View(), new(settings)
 	err := view.Check()

@@ -173,7 +173,7 @@ func TestBadInput(t *testing.T) {
 	refusal := func(_ any, err error) error { return err }
 	for cause, err := range map[string]error{
 		"store is nil":           refusal(cache.New[int](nil, "n", time.Hour)),
-		"namespace is empty":     refusal(cache.New[int](store, "", time.Hour)),
+		"the name is empty":      refusal(cache.New[int](store, "", time.Hour)),
 		"under a millisecond; a": refusal(cache.New[int](store, "n", 60)),
 		"is negative":            refusal(cache.New[int](store, "n", time.Hour, cache.WithNotFound(-1))),
 		"it takes bytes":         refusal(cache.New[int](store, "n", time.Hour, cache.WithLocal(1000))),
