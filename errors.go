@@ -3,7 +3,8 @@ package inkanstore
 import "github.com/inkanstore/inkanstore/internal/fault"
 
 // Errors for [errors.Is]. A context's error matches too, and [errors.As] finds
-// a *mysql.MySQLError, with each quoted part of its message replaced by '…'.
+// a *mysql.MySQLError, with each quoted part of its message replaced by '…', or
+// a PostgreSQL driver's error, without its detail.
 var (
 	// ErrNotRegistered means that db.Use was not called with the plugin.
 	ErrNotRegistered = fault.ErrNotRegistered

@@ -24,13 +24,15 @@ type Observer func(context.Context, Observation)
 // Observation describes an operation. It never holds a key, name or value.
 type Observation struct {
 	// Operation is the method's name in snake case, such as "get" or "wait_lock".
-	// A sliding rate limit's request is "meter". In the background it is "sweep", "poll", "renew", "wait", "claim" or "unlock".
+	// A sliding rate limit's request is "meter". In the background it is "sweep",
+	// "poll", "renew", "wait", "claim", "unlock" or "cache_store".
 	Operation string
 	// Namespace is the view's namespaces joined by "/", or "".
 	Namespace string
 	// Background is set for a failure that no call returned.
 	Background bool
-	// Waited is how much of Duration went on waiting for a lock.
+	// Waited is how much of Duration went on waiting for a lock, or for another
+	// caller's load of the same key.
 	Waited time.Duration
 	// Duration is how long the call took.
 	Duration time.Duration
@@ -46,8 +48,9 @@ type Outcome string
 const (
 	// OutcomeOK is a call that did what it was asked.
 	OutcomeOK Outcome = "ok"
-	// OutcomeMiss is a key that was not found or not added, work that had been
-	// done already, or a lock that was taken or not had in time.
+	// OutcomeMiss is a key that was not found or not added, a count that a
+	// condition or a limit refused, work that had been done already, or a lock that
+	// was taken or not had in time.
 	OutcomeMiss Outcome = "miss"
 	// OutcomeError is any other error.
 	OutcomeError Outcome = "error"
