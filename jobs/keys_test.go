@@ -86,6 +86,22 @@ func TestADuplicateInAnOpenTransactionHoldsUpNoOtherJob(t *testing.T) {
 	})
 }
 
+func TestADuplicateInAnOpenTransactionDoesNotKeepWorkFromReturning(t *testing.T) {
+	eachServer(t, func(t *testing.T, a *app) {
+		began, returned := make(chan struct{}, 10), make(chan struct{}, 1)
+		kind := a.define("k", func(context.Context, *task) error { began <- struct{}{}; return nil })
+		id, tx := a.enqueue(kind, "first", jobs.Unique("u")), a.db.Begin()
+		defer tx.Rollback()
+		a.enqueue(kind.WithTx(tx), "twin", jobs.Unique("u"))
+		stop := a.work()
+		receive(t, began)
+		go func() { stop(); returned <- struct{}{} }()
+		receive(t, returned)
+		require.NoError(t, tx.Commit().Error)
+		a.await(id, jobs.Succeeded)
+	}, jobs.WithLease(shortLease), jobs.WithGrace(0))
+}
+
 func TestAKeysJobsRunInOrder(t *testing.T) {
 	eachApp(t, func(t *testing.T, a *app) {
 		kind, key := a.define("k", failIfBad, hourly, jobs.MaxAttempts(2)), jobs.Limit("key", 1)

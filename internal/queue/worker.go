@@ -177,5 +177,6 @@ func (w *worker) stop() {
 	each(func(a *Attempt) { a.cancel(ErrStopped) })
 	group.Sleep(context.Background(), stopPatience, done)
 	each(func(a *Attempt) { go a.end(Verdict{Ending: HandBack}) })
-	<-done
+	// An open transaction can keep an end from being recorded for any time. That goes on in the background.
+	group.Sleep(context.Background(), w.plan.Lease, done)
 }
