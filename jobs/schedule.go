@@ -19,7 +19,7 @@ var cronParser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | 
 //
 // Processes that give a kind's schedule the same name share it, and each tick is
 // enqueued once. If ticks pass while none of them works, only the latest is
-// enqueued, when one starts.
+// enqueued, when one starts. A new or changed schedule begins with its next tick.
 //
 // A time of day that daylight saving repeats has one tick, the first. One that it
 // skips has its tick when the clocks change. A schedule for every hour goes on evenly.
@@ -46,7 +46,8 @@ func (k *Kind[T]) Schedule(name, expression string, zone *time.Location, args T,
 	default:
 		m.schedules[key] = true
 	}
-	m.plan.AddSchedule(&queue.Schedule{Name: name, Next: next, Request: *r})
+	rule := fmt.Sprint(strings.Fields(expression), zone)
+	m.plan.AddSchedule(&queue.Schedule{Name: name, Rule: rule, Next: next, Request: *r})
 	return nil
 }
 

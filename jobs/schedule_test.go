@@ -49,6 +49,28 @@ func TestATickIsEnqueuedOnce(t *testing.T) {
 	})
 }
 
+func TestAChangedScheduleBeginsWithItsNextTick(t *testing.T) {
+	eachApp(t, func(t *testing.T, a *app) {
+		now := time.Now().UTC()
+		daily := func(after time.Duration, args string) *app {
+			process := newApp(t, a.dsn)
+			require.NoError(t, process.define("k", nil).Schedule("report", now.Add(after).Format("4 15 * * *"), nil, args))
+			return process
+		}
+		old := daily(time.Hour, "old")
+		assert.Empty(t, old.drain())
+		a.advance(2 * time.Hour)
+		assert.Equal(t, "old", old.drain())
+		a.advance(4 * time.Hour)
+		changed := daily(4*time.Hour, "new")
+		assert.Empty(t, changed.drain(), "that time of day passed before the change")
+		assert.Empty(t, old.drain())
+		a.advance(24 * time.Hour)
+		assert.Equal(t, "new", changed.drain())
+		assert.Empty(t, old.drain(), "the two still share their name")
+	})
+}
+
 func TestTicksAcrossDaylightSaving(t *testing.T) {
 	for _, c := range []struct {
 		expression, zone, from string

@@ -11,6 +11,8 @@ import (
 // Schedule enqueues a job at each of its ticks.
 type Schedule struct {
 	Name string
+	// Rule is the same for schedules that have the same ticks.
+	Rule string
 	// Next returns the first tick after a time, or the zero time.
 	Next func(time.Time) time.Time
 	// Request lacks only its id and its tick.
@@ -46,16 +48,20 @@ func (t *Table) tick(ctx context.Context, c run.Conn, s *Schedule) (pause time.D
 		if pause = time.Hour; !s.Next(now).IsZero() {
 			pause = min(s.Next(now).Sub(now), pause)
 		}
-		if mark.Number != 0 { // a new schedule has missed nothing
-			tick := s.latest(time.UnixMilli(mark.Number), now)
-			if tick.IsZero() {
-				return nil
-			}
-			r := s.Request
-			r.ID, r.Noted.Tick = NewID(), tick.UnixMilli()
-			if _, err := t.insertUnique(ctx, c, &r); err != nil {
-				return err
-			}
+		// A rule that is new, or has changed, has missed nothing. Its own mark has when it was first seen.
+		rule := markName("rule", s.Request.Scope, s.Request.Kind, s.Name+"\x00"+s.Rule)
+		since, err := t.rows.TakeMark(ctx, c, engine.Mark{Name: rule, Number: now.UnixMilli()})
+		if err != nil {
+			return err
+		}
+		tick := s.latest(time.UnixMilli(max(mark.Number, since.Number)), now)
+		if tick.IsZero() {
+			return nil
+		}
+		r := s.Request
+		r.ID, r.Noted.Tick = NewID(), tick.UnixMilli()
+		if _, err := t.insertUnique(ctx, c, &r); err != nil {
+			return err
 		}
 		return t.rows.SetMark(ctx, c, name, now.UnixMilli())
 	})
