@@ -11,8 +11,6 @@ import (
 	"github.com/inkanstore/inkanstore/internal/queue"
 )
 
-var cronParser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
-
 // Schedule has [Manager.Work] enqueue a job with args at each tick of a cron
 // expression, such as "0 6 * * MON-FRI", "@daily" or "@every 10m". A sixth field
 // in front is the second. The times are in zone, and nil is UTC.
@@ -65,7 +63,7 @@ func parseSchedule(expression string, zone *time.Location) (func(time.Time) time
 		// Counted from a fixed time, so that all processes agree.
 		return func(t time.Time) time.Time { return t.Truncate(period).Add(period) }, err
 	}
-	parsed, err := cronParser.Parse(expression)
+	parsed, err := parseCron(expression)
 	if err != nil {
 		return nil, err
 	}

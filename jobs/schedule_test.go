@@ -2,6 +2,7 @@ package jobs_test
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -102,5 +103,32 @@ func TestTicksAcrossDaylightSaving(t *testing.T) {
 			at, got = tick, append(got, tick.In(zone).Format("01-02 15:04 -07"))
 		}
 		assert.Equal(t, c.want, got, c.expression)
+	}
+}
+
+func TestSundayMayEndTheWeek(t *testing.T) {
+	for days, want := range map[string]string{
+		"7": "Sun", "0": "Sun", "SAT-SUN": "Sat Sun", "2,5-7": "Tue Fri Sat Sun", "SUN-TUE": "Mon Tue Sun",
+		"Mon-Sun/2": "Mon Wed Fri Sun", "2-7/2": "Tue Thu Sat", "0-7": "Mon Tue Wed Thu Fri Sat Sun",
+	} {
+		next, err := jobs.ParseSchedule("7 7 * * "+days, nil)
+		require.NoError(t, err, days)
+		var got []string
+		monday := time.Date(2027, 1, 4, 0, 0, 0, 0, time.UTC)
+		for tick := next(monday); tick.Before(monday.AddDate(0, 0, 7)); tick = next(tick) {
+			got = append(got, tick.Format("Mon"))
+		}
+		assert.Equal(t, want, strings.Join(got, " "), days)
+	}
+}
+
+func TestAStepLongerThanItsFieldIsRefused(t *testing.T) {
+	for _, expression := range []string{"*/90 * * * *", "0 */36 * * *", "*/120 * * * * *", "0 0 1,*/45 * *"} {
+		_, err := jobs.ParseSchedule(expression, nil)
+		require.ErrorContains(t, err, "use @every", expression)
+	}
+	for _, expression := range []string{"*/60 */24 * * *", "@DAILY"} {
+		_, err := jobs.ParseSchedule(expression, nil)
+		require.NoError(t, err, expression)
 	}
 }
