@@ -69,6 +69,7 @@ func (j *Job[T]) output() []byte {
 //
 // If the job has passed to another worker, nothing is committed, and the error is
 // [inkanstore.ErrLockLost]. After the commit the job has succeeded, whatever its function returns.
+// So an attempt can commit only one such transaction.
 func (j *Job[T]) Transaction(ctx context.Context, fn func(tx *gorm.DB) error) error {
 	if j.attempt == nil {
 		return errNoWorker

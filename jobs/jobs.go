@@ -13,7 +13,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -182,5 +184,11 @@ func (m *Manager) mayWork(ctx context.Context) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	for queue, n := range m.workers {
+		// No error, since the kind may be defined later.
+		if n > 0 && !slices.Contains(slices.Collect(maps.Values(m.queues)), queue) {
+			m.settings.Logger.WarnContext(ctx, "jobs: WithWorkers names a queue that no kind is in", "queue", queue)
+		}
+	}
 	return errors.Join(err, m.mistakes)
 }

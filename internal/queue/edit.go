@@ -21,7 +21,7 @@ const editPage = 128
 var (
 	errHeld = errors.New("jobs: timed out waiting for a transaction that holds the job's row")
 	// errPassed is an edit for an attempt that is no longer the job's.
-	errPassed = fmt.Errorf("jobs: this attempt is over, and the job may have passed to another worker: %w", fault.ErrLockLost)
+	errPassed = fmt.Errorf("jobs: this attempt is over: a transaction has completed it already, or the job has passed to another worker: %w", fault.ErrLockLost)
 )
 
 // edit is a change to one job, made while its row is locked.
