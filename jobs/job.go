@@ -24,7 +24,7 @@ type Job[T any] struct {
 	Args T
 	// Attempt counts from 1 up to MaxAttempts.
 	Attempt, MaxAttempts int
-	// Tick is the time on its schedule that the job is for, or zero.
+	// Tick is the time on its schedule that the job is for, in UTC, or zero.
 	Tick time.Time
 	// Progress is the last that earlier attempts stored, which may not be the last that they reported.
 	Progress Progress
