@@ -24,7 +24,7 @@ type Job[T any] struct {
 	Args T
 	// Attempt counts from 1 up to MaxAttempts.
 	Attempt, MaxAttempts int
-	// Tick is the time on its schedule that the job is for, or zero.
+	// Tick is the time on its schedule that the job is for, in UTC, or zero.
 	Tick time.Time
 	// Progress is the last that earlier attempts stored, which may not be the last that they reported.
 	Progress Progress
@@ -69,6 +69,7 @@ func (j *Job[T]) output() []byte {
 //
 // If the job has passed to another worker, nothing is committed, and the error is
 // [inkanstore.ErrLockLost]. After the commit the job has succeeded, whatever its function returns.
+// So an attempt can commit only one such transaction.
 func (j *Job[T]) Transaction(ctx context.Context, fn func(tx *gorm.DB) error) error {
 	if j.attempt == nil {
 		return errNoWorker
