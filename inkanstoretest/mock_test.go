@@ -206,9 +206,10 @@ func onEachMock(t *testing.T, test func(*testing.T, *gorm.DB, *kit.Mock)) {
 			require.NoError(t, err)
 			t.Cleanup(func() { _ = pool.Close() })
 			dialector := mysql.New(mysql.Config{Conn: pool, SkipInitializeWithVersion: true})
-			if name == "postgres" {
+			switch name {
+			case "postgres":
 				dialector = postgres.New(postgres.Config{Conn: pool})
-			} else if name == "sqlite" {
+			case "sqlite":
 				mock.ExpectQuery("select sqlite_version()").WillReturnRows(sqlmock.NewRows([]string{""}).AddRow("3.41.2"))
 				dialector = sqlite.Dialector{Conn: pool}
 			}

@@ -69,12 +69,13 @@ func (q *Queue[T]) sendBatches() {
 	defer q.mu.Unlock()
 	for {
 		q.gather()
-		if len(q.waiting) > 0 {
+		sent := len(q.waiting) > 0
+		if sent {
 			q.sendNext()
 		} else {
 			q.next = false
 		}
-		if q.group.Closed() || (!q.due() && !q.expectsMore()) {
+		if q.group.Closed() || (!q.due() && !q.expectsMore(sent)) {
 			q.senders--
 			q.dispatch()
 			return

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/group"
@@ -29,7 +30,9 @@ func (q *Queue[T]) expect(served int) {
 	}
 }
 
-func (q *Queue[T]) expectsMore() bool { return q.wanted > q.callers && !q.next && len(q.flights) == 0 }
+func (q *Queue[T]) expectsMore(sent bool) bool {
+	return (q.wanted > q.callers || (sent && !q.writes())) && !q.next && len(q.flights) == 0
+}
 
 func (q *Queue[T]) arrived() {
 	if q.wanted > 0 && q.callers >= q.wanted {
@@ -39,7 +42,12 @@ func (q *Queue[T]) arrived() {
 }
 
 func (q *Queue[T]) gather() {
-	if q.wanted > q.callers {
+	if !q.writes() {
+		// A read is too quick to wait for anybody, but callers that have just been woken can still join.
+		q.mu.Unlock()
+		runtime.Gosched()
+		q.mu.Lock()
+	} else if q.wanted > q.callers {
 		wait, gathered := q.usual*smallCrowd/time.Duration(max(q.wanted, smallCrowd)), make(chan struct{}, 1)
 		q.gathered = gathered
 		q.mu.Unlock()
