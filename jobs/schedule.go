@@ -11,15 +11,13 @@ import (
 	"github.com/inkanstore/inkanstore/internal/queue"
 )
 
-var cronParser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
-
 // Schedule has [Manager.Work] enqueue a job with args at each tick of a cron
 // expression, such as "0 6 * * MON-FRI", "@daily" or "@every 10m". A sixth field
 // in front is the second. The times are in zone, and nil is UTC.
 //
 // Processes that give a kind's schedule the same name share it, and each tick is
 // enqueued once. If ticks pass while none of them works, only the latest is
-// enqueued, when one starts.
+// enqueued, when one starts. A new or changed schedule begins with its next tick.
 //
 // A time of day that daylight saving repeats has one tick, the first. One that it
 // skips has its tick when the clocks change. A schedule for every hour goes on evenly.
@@ -46,7 +44,8 @@ func (k *Kind[T]) Schedule(name, expression string, zone *time.Location, args T,
 	default:
 		m.schedules[key] = true
 	}
-	m.plan.AddSchedule(&queue.Schedule{Name: name, Next: next, Request: *r})
+	rule := fmt.Sprint(strings.Fields(expression), zone)
+	m.plan.AddSchedule(&queue.Schedule{Name: name, Rule: rule, Next: next, Request: *r})
 	return nil
 }
 
@@ -64,7 +63,7 @@ func parseSchedule(expression string, zone *time.Location) (func(time.Time) time
 		// Counted from a fixed time, so that all processes agree.
 		return func(t time.Time) time.Time { return t.Truncate(period).Add(period) }, err
 	}
-	parsed, err := cronParser.Parse(expression)
+	parsed, err := parseCron(expression)
 	if err != nil {
 		return nil, err
 	}
