@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -78,8 +79,18 @@ func (t *Table) Start(ctx context.Context, conn run.Conn, j *Job, s *Settings, f
 	return nil
 }
 
+// growStack has a new goroutine's stack grow now, while there is nothing on it to move.
+// Growing step by step, deep in the decoding of arguments, costs more than all the rest of a small job.
+//
+//go:noinline
+func growStack() {
+	var frame [4 << 10]byte
+	runtime.KeepAlive(&frame)
+}
+
 // run calls the job's function, and records how it ended, however it ends.
 func (a *Attempt) run() {
+	growStack()
 	v := Verdict{Ending: Mishap, Error: "the job's goroutine exited"}
 	defer func() {
 		if value := recover(); value != nil {

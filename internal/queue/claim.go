@@ -82,7 +82,6 @@ func (cl *claimer) choose(ctx context.Context, kinds map[int64]*Kind) (shares []
 		cl.streak.Count = free[kind.Queue]
 		return []engine.Share{cl.streak}, nil
 	}
-	cl.streak = engine.Share{}
 	looks := slices.Clone(dispatchLines)
 	for line, kind := range kinds {
 		if n := free[kind.Queue]; n > 0 && !cl.passed[line] {
@@ -96,9 +95,10 @@ func (cl *claimer) choose(ctx context.Context, kinds map[int64]*Kind) (shares []
 		cl.nextDue = time.Time{}
 		return nil, nil // every worker is busy
 	}
+	cl.streak = engine.Share{}
 	began := time.Now()
 	heads, now, err := cl.rows.Peek(ctx, cl.route.Background(), looks)
-	cl.streakEnd, cl.nextDue = time.Now().Add(max(minStreak, 10*time.Since(began))), time.Time{}
+	cl.streakEnd, cl.nextDue = time.Now().Add(max(minStreak, 20*time.Since(began))), time.Time{}
 	slices.SortFunc(heads, func(a, b engine.Place) int { return cmp.Or(cmp.Compare(a.Turn, b.Turn), cmp.Compare(a.Seq, b.Seq)) })
 	for _, head := range heads {
 		kind := kinds[head.Line&^1]
