@@ -15,7 +15,7 @@ import (
 func Postgres(t testing.TB) string {
 	t.Helper()
 	server := postgresServer(t, "INKAN_TEST_POSTGRES_DSN")
-	name := createOnPostgres(t, "SCHEMA", "CASCADE")
+	name := createOnPostgres(t, "SCHEMA", "", "CASCADE")
 	return With(server, "search_path="+name+"&application_name="+name)
 }
 
@@ -25,8 +25,17 @@ func PgBouncer(t testing.TB) string {
 	t.Helper()
 	pooler, err := url.Parse(postgresServer(t, "INKAN_TEST_PGBOUNCER_DSN"))
 	require.NoError(t, err)
-	pooler.Path = createOnPostgres(t, "DATABASE", "WITH (FORCE)")
+	pooler.Path = createOnPostgres(t, "DATABASE", "", "WITH (FORCE)")
 	return pooler.String()
+}
+
+// PostgresIn is [Postgres] with a database of its own, in an encoding.
+func PostgresIn(t testing.TB, encoding string) string {
+	t.Helper()
+	server, err := url.Parse(postgresServer(t, "INKAN_TEST_POSTGRES_DSN"))
+	require.NoError(t, err)
+	server.Path = createOnPostgres(t, "DATABASE", "TEMPLATE template0 LOCALE 'C' ENCODING "+encoding, "WITH (FORCE)")
+	return server.String()
 }
 
 func postgresServer(t testing.TB, variable string) string {
@@ -39,11 +48,11 @@ func postgresServer(t testing.TB, variable string) string {
 }
 
 // createOnPostgres makes a schema or a database for as long as the test lasts, and returns its name.
-func createOnPostgres(t testing.TB, kind, dropOptions string) string {
+func createOnPostgres(t testing.TB, kind, options, dropOptions string) string {
 	t.Helper()
 	name := newName()
 	admin := With(postgresServer(t, "INKAN_TEST_POSTGRES_DSN"), "lock_timeout=20s")
-	execOn(t, "pgx", admin, "CREATE "+kind+" "+name)
+	execOn(t, "pgx", admin, "CREATE "+kind+" "+name+" "+options)
 	t.Cleanup(func() { execOn(t, "pgx", admin, "DROP "+kind+" "+name+" "+dropOptions) })
 	return name
 }

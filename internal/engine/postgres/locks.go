@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/engine"
@@ -125,16 +124,13 @@ func (l *locks) WriteSQL(op *engine.LockOp) string {
 	}
 }
 
-// note is a description as a text column can hold it.
-func note(text string) string { return strings.ReplaceAll(text, "\x00", "\uFFFD") }
-
 func (l *locks) Apply(ctx context.Context, c run.Conn, ops []*engine.LockOp) (err error) {
 	var n int64
 	switch op := ops[0]; {
 	case len(ops) > 1 || !c.Direct() || op.Kind == engine.Evict:
 	case op.Kind == engine.Acquire:
 		var token sql.NullInt64
-		_, err = returning(ctx, c, run.SQL(l.acquire, []byte(op.Name), op.Owner, op.Holder, note(op.Description), string(op.Metadata),
+		_, err = returning(ctx, c, run.SQL(l.acquire, []byte(op.Name), op.Owner, note(c, op.Holder), note(c, op.Description), string(jsonNote(c, op.Metadata)),
 			engine.Micros(op.TTL), op.Claimant, []byte(engine.FloorName)), &token)
 		if op.Done, op.Token = token.Int64 > 0, token.Int64; err != nil || token.Valid {
 			return err
@@ -190,9 +186,9 @@ func (l *locks) applyAll(ctx context.Context, c run.Conn, ops []*engine.LockOp, 
 		names.addBytes(change.Name)
 		tokens.addInt(change.Token)
 		owners.addInt(change.Owner)
-		holders.addText(append([]byte{}, by.Holder...))
-		descriptions.addText(append([]byte{}, note(by.Description)...))
-		metadata.addText(by.Metadata)
+		holders.addText(append([]byte{}, note(c, by.Holder)...))
+		descriptions.addText(append([]byte{}, note(c, by.Description)...))
+		metadata.addText(jsonNote(c, by.Metadata))
 		ttls.addMicros(engine.Micros(change.TTL))
 	}
 	if len(changes) == 0 {
@@ -265,8 +261,12 @@ func (l *locks) unheld(names []string) string {
 }
 
 func (l *locks) List(ctx context.Context, c run.Conn, from, to string) ([]engine.LockInfo, error) {
-	return engine.ScanLockInfo(ctx, c, run.SQL("SELECT lock_name, token, holder, description, metadata, "+between(now, "expires")+
+	held, err := engine.ScanLockInfo(ctx, c, run.SQL("SELECT lock_name, token, holder, description, metadata, "+between(now, "expires")+
 		" FROM "+l.name+" t WHERE lock_name >= $1 AND lock_name < $2 AND "+leased+" ORDER BY lock_name", []byte(from), []byte(to)))
+	for i := range held {
+		held[i].Holder, held[i].Description = readNote(held[i].Holder), readNote(held[i].Description)
+	}
+	return held, err
 }
 
 func (l *locks) Age(ctx context.Context, c run.Conn, d time.Duration) error {
