@@ -26,13 +26,15 @@ const (
 	Held
 	// Crowded is a server with no room for another prepared statement.
 	Crowded
+	// Stale is a connection that the server had closed before the statement came. It may run again.
+	Stale
 	// Broken is a statement that was cut off. Nobody knows if it was applied.
 	Broken
 )
 
 // Answered reports whether the server itself turned the statement down, so
 // that nothing was applied and the connection is sound.
-func (c Class) Answered() bool { return c != Other && c != Crowded && c != Broken }
+func (c Class) Answered() bool { return c != Other && c != Crowded && c != Stale && c != Broken }
 
 // OfLink sorts an error that did not come from a server.
 func OfLink(err error) Class {

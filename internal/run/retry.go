@@ -74,7 +74,7 @@ func (c Conn) retry(ctx context.Context, try func() (resend bool, err error)) er
 		case fault.Crowded:
 			c.pool.shed()
 			fallthrough
-		case fault.Conflict:
+		case fault.Conflict, fault.Stale:
 			again = attempt < MaxConflicts
 		case fault.Busy, fault.TableBusy:
 			again = time.Since(began) < maxBusy

@@ -3,6 +3,7 @@ package postgres
 import (
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"reflect"
 	"strings"
 
@@ -33,12 +34,13 @@ var classes = map[string]fault.Class{
 	"40P01":          fault.Conflict, // a deadlock
 	lockNotAvailable: fault.Held,
 	"25006":          fault.Other,  // read-only
+	"25P03":          fault.Other,  // idle in a transaction for too long, so before any commit
 	"28":             fault.Other,  // the login was refused
 	"53":             fault.Other,  // out of connections, memory or disk
 	"57014":          fault.Other,  // cancelled, which a commit cannot be
 	"57P03":          fault.Other,  // starting up
+	"57P05":          fault.Stale,  // idle_session_timeout
 	"08":             fault.Broken, // PgBouncer's errors too
-	"25P03":          fault.Broken, // idle in a transaction for too long
 	"25P04":          fault.Broken, // transaction_timeout
 	"40003":          fault.Broken, // completion unknown
 	"57":             fault.Broken, // shutting down, or terminated
@@ -96,7 +98,11 @@ func (Engine) Scrub(err error) error {
 			field.SetString(text)
 		}
 	}
-	return clean.Interface().(error) //nolint:forcetypeassert // It has server's type.
+	err = clean.Interface().(error)                                  //nolint:forcetypeassert // It has server's type.
+	if state := stateOf(err); state == "26000" || state == "42P05" { // a prepared statement is missing, or there already
+		return fmt.Errorf("%w; behind a pooler such as PgBouncer, put default_query_exec_mode=exec in the DSN", err)
+	}
+	return err
 }
 
 // scrubMessage cuts a message at its first quotation mark, in any of the
@@ -106,7 +112,7 @@ func scrubMessage(state, message, routine string) string {
 	if (routine == "exec_stmt_raise" || strings.HasPrefix(state, "P0")) && message != staleSnapshot {
 		return "a function in the database raised an error: '…'"
 	}
-	for _, namesOnly := range []string{"08", "23", "25", "28", "3D", "3F", "40", "425", "427", "42P", "53", "55", "57"} {
+	for _, namesOnly := range []string{"08", "23", "25", "26", "28", "3D", "3F", "40", "425", "427", "42P", "53", "55", "57"} {
 		if strings.HasPrefix(state, namesOnly) {
 			return message
 		}
