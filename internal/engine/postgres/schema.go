@@ -4,13 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	gormschema "gorm.io/gorm/schema"
 
@@ -55,37 +52,6 @@ func (Engine) DDL(t *schema.Table) []string {
 	return statements
 }
 
-// server is what differs between servers.
-type server struct {
-	// snapshots is set if the default isolation level is above READ COMMITTED.
-	snapshots bool
-}
-
-func readServer(ctx context.Context, c run.Conn) (limits run.Limits, _ error) {
-	var version, encoding string
-	var number int
-	var s server
-	var waitMillis sql.NullInt64
-	_, err := c.Row(ctx, run.SQL("SELECT version(), current_setting('server_version_num')::int, current_setting('server_encoding'), "+
-		"current_setting('default_transaction_isolation') IN ('repeatable read', 'serializable'), "+
-		"(SELECT min(NULLIF(setting::bigint, 0)) FROM pg_settings WHERE name IN ('lock_timeout', 'statement_timeout'))"),
-		&version, &number, &encoding, &s.snapshots, &waitMillis)
-	switch {
-	case err != nil:
-		return limits, err
-	case !strings.HasPrefix(version, "PostgreSQL") || strings.Contains(version, "-YB-"):
-		return limits, fmt.Errorf("inkanstore: the server is %.40q, whose row locks are not PostgreSQL's; use PostgreSQL 14 or later", version)
-	case number < 14_00_00:
-		return limits, fmt.Errorf("inkanstore: the server is %.40q; use PostgreSQL 14 or later", version)
-	}
-	// Both drivers have the server cancel a statement whose context has ended.
-	limits = run.Limits{MaxPacket: 1 << 29, ASCII: encoding != "UTF8", LockWait: math.MaxInt64, Abandoned: 100 * time.Millisecond, Server: s}
-	if waitMillis.Valid {
-		limits.LockWait = time.Duration(waitMillis.Int64) * time.Millisecond
-	}
-	return limits, nil
-}
-
 // SetUp implements [engine.Engine].
 func (e Engine) SetUp(ctx context.Context, c run.Conn, t *schema.Table, mayCreate bool) (run.Limits, error) {
 	limits, err := readServer(ctx, c)
@@ -114,9 +80,16 @@ func locate(ctx context.Context, c run.Conn, t *schema.Table, mayCreate bool, dd
 			"FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relname = $1::name AND nspname = ANY(current_schemas(false)) "+
 			"ORDER BY array_position(current_schemas(false), nspname) LIMIT 1", t.Name), &home, &first)
 	}
-	switch found, err := look(ctx, c); {
-	case err != nil || (found && (first || !mayCreate)):
+	if found, err := look(ctx, c); err != nil || (found && (first || !mayCreate)) {
 		return home, err
+	}
+	var current sql.NullString
+	var path string
+	switch _, err := c.Row(ctx, run.SQL("SELECT current_schema()::text, current_setting('search_path')"), &current, &path); {
+	case err != nil:
+		return "", err
+	case !current.Valid:
+		return "", t.Problem("has no schema to be in; create one that is on the search_path (%s), and grant USAGE on it", path)
 	case !mayCreate:
 		return "", t.Problem("is missing from the search path; create it with the statements from inkanstore.DDL, and grant SELECT, INSERT, UPDATE and DELETE")
 	}
@@ -135,7 +108,8 @@ func locate(ctx context.Context, c run.Conn, t *schema.Table, mayCreate bool, dd
 		return err
 	})
 	if err != nil && c.Class(err) == fault.Refused {
-		return "", t.Problem("is missing and cannot be created; grant CREATE on the schema, or run the statements from inkanstore.DDL and grant SELECT, INSERT, UPDATE and DELETE: %w", err)
+		return "", t.Problem("is missing and cannot be created in schema %s; grant CREATE there, or put another schema first on the search_path, "+
+			"or run the statements from inkanstore.DDL and grant SELECT, INSERT, UPDATE and DELETE: %w", current.String, err)
 	}
 	return home, err
 }
@@ -185,8 +159,8 @@ func checkRules(ctx context.Context, c run.Conn, t *schema.Table, name string) e
 		WHEN relkind <> 'r' THEN 'is a view, or partitioned; make it a plain table'
 		WHEN relpersistence <> 'p' THEN 'is unlogged, so a crash would empty it; ALTER TABLE ' || $1 || ' SET LOGGED'
 		WHEN row_security_active(c.oid) THEN 'has row-level security, which would hide keys; ALTER TABLE ' || $1 || ' DISABLE ROW LEVEL SECURITY'
-		WHEN missing IS NOT NULL THEN 'needs a grant: GRANT ' || missing || ' ON ' || $1 || ' TO this user'
-		WHEN attidentity = '' AND NOT has_sequence_privilege(seqrelid, 'USAGE') THEN 'needs a grant: GRANT USAGE ON SEQUENCE ' || seqrelid::regclass || ' TO this user'
+		WHEN missing IS NOT NULL THEN 'needs a grant: GRANT ' || missing || ' ON ' || $1 || ' TO ' || quote_ident(current_user)
+		WHEN attidentity = '' AND NOT has_sequence_privilege(seqrelid, 'USAGE') THEN 'needs a grant: GRANT USAGE ON SEQUENCE ' || seqrelid::regclass || ' TO ' || quote_ident(current_user)
 		WHEN seqcache > 1 THEN 'hands out ids ahead of time, so messages could be missed; ALTER SEQUENCE ' || seqrelid::regclass || ' CACHE 1'
 		END
 		FROM pg_class c
