@@ -41,6 +41,9 @@ func (Text) GormDataType() string { return schema.Text }
 // GormDBDataType implements GORM's interface for custom types.
 func (Text) GormDBDataType(db *gorm.DB, field *gormschema.Field) string { return columnType(db, field) }
 
+// Value implements [driver.Valuer]. In its exec mode, pgx takes no type that it does not know.
+func (t Text) Value() (driver.Value, error) { return string(t), nil }
+
 // Time is a column of UTC time, to the millisecond. The zero Time is NULL. It
 // reads the same with or without parseTime, and in any loc.
 type Time struct{ time.Time }

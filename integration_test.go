@@ -138,6 +138,8 @@ func setups() []setup {
 		libPQ,
 		onPostgres(setup{name: "simple-protocol", params: simpleProtocol}),
 		onPostgres(setup{name: "pgbouncer", database: testdb.PgBouncer, params: simpleProtocol}),
+		onPostgres(setup{name: "pgbouncer-exec", database: testdb.PgBouncer, params: "default_query_exec_mode=exec"}),
+		onPostgres(setup{name: "latin1", database: func(t testing.TB) string { return testdb.PostgresIn(t, "LATIN1") }, params: "client_encoding=UTF8"}),
 		onPostgres(setup{name: "far-time-zone", params: "timezone=Pacific/Kiritimati"}),
 		onPostgres(setup{name: "two-schemas", database: beforeAnotherSchema}),
 		repeatableRead,

@@ -30,7 +30,7 @@ func (f *fixture) distinct(store *inkanstore.Store, keys ...string) {
 
 func (f *fixture) hasRow(stored string) {
 	f.t.Helper()
-	f.Len(column[string](f.t, f.tables, "SELECT k FROM inkan_store WHERE k = ?", stored), 1)
+	f.Len(column[string](f.t, f.tables, "SELECT k FROM inkan_store WHERE k = ?", pick[any](f.site.postgres, []byte(stored), stored)), 1)
 }
 
 func hashed(key string) string { return fmt.Sprintf("\x01sha256:%x", sha256.Sum256([]byte(key))) }

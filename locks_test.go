@@ -171,8 +171,9 @@ func locksCanBeInspected(f *fixture) {
 		got := f.inspect(name)
 		f.nearly(long, got.TTL)
 		f.True(strings.HasSuffix(got.Holder, fmt.Sprint(":", os.Getpid())), got.Holder)
+		f.JSONEq(`["😀"]`, string(got.Metadata))
 		f.Equal(inkanstore.LockInfo{
-			Name: name, Holder: got.Holder, Description: awkward, Metadata: []byte(`["😀"]`), Token: lease.Token(), TTL: got.TTL,
+			Name: name, Holder: got.Holder, Description: awkward, Metadata: got.Metadata, Token: lease.Token(), TTL: got.TTL,
 		}, got)
 	}
 	f.NoError(f.lock(f.store, "released").Unlock(f.ctx))
