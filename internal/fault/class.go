@@ -26,7 +26,7 @@ const (
 	Held
 	// Crowded is a server with no room for another prepared statement.
 	Crowded
-	// Stale is a connection that the server had closed before the statement came. It may run again.
+	// Stale is a connection that the server had closed before the statement came, so nothing was applied.
 	Stale
 	// Broken is a statement that was cut off. Nobody knows if it was applied.
 	Broken

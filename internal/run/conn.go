@@ -198,7 +198,7 @@ func (c Conn) attempts(ctx context.Context, st Stmt, use Use, act action) (n int
 	}
 	err = c.retry(ctx, func() (again bool, _ error) {
 		n, err = c.send(ctx, st, act)
-		return use == Read, c.explain(ctx, err, use != Read && !c.inside() && sent(st.Args, err))
+		return use == Read || (err != nil && c.Class(err) == fault.Stale), c.explain(ctx, err, use != Read && !c.inside() && sent(st.Args, err))
 	})
 	if err != nil && ctx.Err() != nil && c.MayWait() && !c.InTx() && sent(st.Args, err) && c.Class(err) == fault.Broken {
 		wait := c.Abandoned

@@ -74,12 +74,12 @@ func (c Conn) retry(ctx context.Context, try func() (resend bool, err error)) er
 		case fault.Crowded:
 			c.pool.shed()
 			fallthrough
-		case fault.Conflict, fault.Stale:
+		case fault.Conflict:
 			again = attempt < MaxConflicts
 		case fault.Busy, fault.TableBusy:
 			again = time.Since(began) < maxBusy
 		default:
-			lost := class == fault.Broken || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
+			lost := class == fault.Broken || class == fault.Stale || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
 			again = lost && resend && attempt <= maxResends && ctx.Err() == nil && !c.pool.traits.OneConnection
 		}
 		if !again {

@@ -34,11 +34,11 @@ var classes = map[string]fault.Class{
 	"40P01":          fault.Conflict, // a deadlock
 	lockNotAvailable: fault.Held,
 	"25006":          fault.Other,  // read-only
-	"25P03":          fault.Other,  // idle in a transaction for too long, so before any commit
 	"28":             fault.Other,  // the login was refused
 	"53":             fault.Other,  // out of connections, memory or disk
 	"57014":          fault.Other,  // cancelled, which a commit cannot be
 	"57P03":          fault.Other,  // starting up
+	"25P03":          fault.Stale,  // idle in a transaction for too long
 	"57P05":          fault.Stale,  // idle_session_timeout
 	"08":             fault.Broken, // PgBouncer's errors too
 	"25P04":          fault.Broken, // transaction_timeout
