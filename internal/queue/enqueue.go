@@ -107,7 +107,25 @@ func (t *Table) takeUnique(ctx context.Context, c run.Conn, j *Job) (rival strin
 	if err != nil || mark.Number == ours.Number {
 		return "", err
 	}
-	return mark.JobID, nil
+	if left, err := t.leftOver(ctx, c, j.Scope, mark); !left || err != nil {
+		return mark.JobID, err
+	}
+	if _, err = t.rows.DropMarks(ctx, c, []string{ours.Name}); err == nil {
+		_, err = t.rows.TakeMark(ctx, c, ours)
+	}
+	return "", err
+}
+
+// leftOver reports whether the locked mark of a unique key has no job. That happens if the
+// app commits after a call failed between the two, or deletes the job by hand.
+func (t *Table) leftOver(ctx context.Context, c run.Conn, scope int64, mark engine.Mark) (bool, error) {
+	rows, err := t.rows.Find(ctx, c, scope, mark.JobID, engine.Bare)
+	if err != nil || (len(rows) > 0 && !decode(rows[0]).Final() && decode(rows[0]).uniqueMark() == mark.Name) {
+		return false, err
+	}
+	// The caller's snapshot may be older than the job. Then it does not have the mark either.
+	seen, err := t.rows.MarkNumber(ctx, c, mark.Name)
+	return seen == mark.Number, err
 }
 
 // add inserts a job by itself, and returns its Seq or ErrExists.

@@ -1,0 +1,53 @@
+package jobs_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorm.io/gorm"
+
+	"github.com/inkanstore/inkanstore/jobs"
+)
+
+func TestAUniqueKeyWithoutItsJobIsFree(t *testing.T) {
+	eachApp(t, func(t *testing.T, a *app) {
+		kind, unique := a.define("k", nil), jobs.Unique("u")
+		// The context ends between the key and the job, and the app commits all the same.
+		interrupt := func() {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			require.NoError(t, a.db.Callback().Raw().After("gorm:raw").Register("test", func(db *gorm.DB) {
+				if strings.Contains(db.Statement.SQL.String(), "(name, job_id") {
+					cancel()
+				}
+			}))
+			tx := a.db.Begin()
+			_, err := kind.WithTx(tx).Enqueue(ctx, "interrupted", unique)
+			require.ErrorIs(t, err, context.Canceled)
+			require.NoError(t, tx.Commit().Error)
+			require.NoError(t, a.db.Callback().Raw().Remove("test"))
+		}
+		interrupt()
+		assert.Equal(t, a.enqueue(kind, "alone", unique), a.enqueue(kind, "twin", unique))
+		assert.Equal(t, "alone", a.drain())
+
+		interrupt()
+		tx := a.db.Begin()
+		assert.Equal(t, a.enqueue(kind.WithTx(tx), "inside", unique), a.enqueue(kind.WithTx(tx), "twin", unique))
+		require.NoError(t, tx.Commit().Error)
+		assert.Equal(t, "inside", a.drain())
+	})
+}
+
+func TestAUniqueJobThatIsNewerThanASnapshotKeepsItsKey(t *testing.T) {
+	eachServer(t, func(t *testing.T, a *app) {
+		kind, tx := a.define("k", nil), a.db.Begin()
+		require.NoError(t, tx.Table("inkan_jobs").Count(new(int64)).Error)
+		id := a.enqueue(kind, "first", jobs.Unique("u"))
+		assert.Equal(t, id, a.enqueue(kind.WithTx(tx), "twin", jobs.Unique("u")))
+		require.NoError(t, tx.Commit().Error)
+	})
+}
