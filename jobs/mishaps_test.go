@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
 
+	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/testdb"
 	"github.com/inkanstore/inkanstore/jobs"
 )
 
@@ -49,5 +51,38 @@ func TestAUniqueJobThatIsNewerThanASnapshotKeepsItsKey(t *testing.T) {
 		id := a.enqueue(kind, "first", jobs.Unique("u"))
 		assert.Equal(t, id, a.enqueue(kind.WithTx(tx), "twin", jobs.Unique("u")))
 		require.NoError(t, tx.Commit().Error)
+	})
+}
+
+func TestCallsThatWaitForAnIDHoldUpNoOtherWrite(t *testing.T) {
+	eachServer(t, func(t *testing.T, there *app) {
+		tx := there.db.Begin()
+		defer tx.Rollback()
+		there.enqueue(there.define("k", nil).WithTx(tx), "rival", jobs.ID("id"))
+		sent := make(chan struct{}, 1000)
+		a := there.wired(func(st testdb.Statement) error {
+			if strings.HasPrefix(st.SQL, "INSERT") && strings.Contains(st.SQL, "inkan_jobs") && strings.Contains(st.SQL, "(scope") {
+				sent <- struct{}{}
+			}
+			return nil
+		})
+		pool, err := a.db.DB()
+		require.NoError(t, err)
+		pool.SetMaxOpenConns(4)
+		kind, errs := a.define("k", nil), make(chan error, 2)
+		for range cap(errs) {
+			go func() {
+				_, err := kind.Enqueue(t.Context(), "twin", jobs.ID("id"))
+				errs <- err
+			}()
+			receive(t, sent)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		require.NoError(t, inkanstore.From(a.db).Set(ctx, "key", 1, 0))
+		require.NoError(t, tx.Commit().Error)
+		for range cap(errs) {
+			assert.ErrorIs(t, receive(t, errs), jobs.ErrExists)
+		}
 	})
 }

@@ -102,9 +102,13 @@ func (j *NewJob) Values() []any {
 	}
 }
 
+// NewRow is what an insert puts in NewColumns. Its arguments are [NewJob.Values].
+func (t *JobTables) NewRow() string {
+	return "?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ? + ? * " + t.Clock + ", ? + ? * " + t.Clock + ", " + t.Clock
+}
+
 func (t *JobTables) insert(n int) string {
-	row := "(?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ? + ? * " + t.Clock + ", ? + ? * " + t.Clock + ", " + t.Clock + ")"
-	return "INSERT INTO " + t.Jobs + NewColumns + " VALUES " + Repeat(row, n)
+	return "INSERT INTO " + t.Jobs + NewColumns + " VALUES " + Repeat("("+t.NewRow()+")", n)
 }
 
 // InsertSQL implements [Jobs].

@@ -112,8 +112,13 @@ func (j *jobs) Insert(ctx context.Context, c run.Conn, jobs []*engine.NewJob) er
 		columns(jobs, (*engine.NewJob).Values)...)
 }
 
+// Add limits its wait for an open transaction that has the same id.
 func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (seq int64, err error) {
-	_, err = returning(ctx, c, j.InsertStmt(c, " ON CONFLICT DO NOTHING RETURNING seq", job), &seq)
+	values := job.Values()
+	st := j.stmt(c, "INSERT INTO "+j.Jobs+engine.NewColumns+" SELECT "+j.NewRow()+" WHERE "+limitWait("$"+strconv.Itoa(len(values)+1))+
+		" ON CONFLICT DO NOTHING RETURNING seq", values...)
+	st.Args = append(st.Args, waitOf(c))
+	_, err = returning(ctx, c, st, &seq)
 	return seq, err
 }
 
