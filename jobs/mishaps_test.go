@@ -3,6 +3,7 @@ package jobs_test
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -84,5 +85,22 @@ func TestCallsThatWaitForAnIDHoldUpNoOtherWrite(t *testing.T) {
 		for range cap(errs) {
 			assert.ErrorIs(t, receive(t, errs), jobs.ErrExists)
 		}
+	})
+}
+
+func TestASweepEndsWhileJobsKeepComingDue(t *testing.T) {
+	eachServer(t, func(t *testing.T, there *app) {
+		const most = 20
+		kind := there.define("k", nil)
+		var looks atomic.Int64
+		a := there.wired(func(st testdb.Statement) error {
+			if strings.Contains(st.SQL, "ORDER BY turn, seq") && looks.Add(1) < most {
+				there.enqueue(kind, "x", jobs.Limit("key", 1))
+			}
+			return nil
+		})
+		_, err := inkanstore.From(a.db).Sweep(t.Context())
+		require.NoError(t, err)
+		assert.Less(t, looks.Load(), int64(most))
 	})
 }

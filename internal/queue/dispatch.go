@@ -161,14 +161,15 @@ func (t *Table) admit(ctx context.Context, c run.Conn, keys map[int64]key) error
 	return t.save(ctx, c, slices.Collect(maps.Values(changed)))
 }
 
-// dispatchAll dispatches until nothing is due. It reads first, so that with nothing to do it writes nothing.
+// dispatchAll dispatches what is due, but does not go on for the jobs that keep coming.
+// It reads first, so that with nothing to do it writes nothing.
 func (t *Table) dispatchAll(ctx context.Context, c run.Conn) error {
 	for {
 		heads, now, err := t.rows.Peek(ctx, c, dispatchLines)
 		if err != nil || !slices.ContainsFunc(heads, func(p engine.Place) bool { return p.Turn <= now }) {
 			return err
 		}
-		if moved, err := t.dispatch(ctx, c); moved == 0 || err != nil {
+		if moved, err := t.dispatch(ctx, c); moved < page || err != nil {
 			return err
 		}
 	}
