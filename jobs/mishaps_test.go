@@ -3,6 +3,7 @@ package jobs_test
 import (
 	"context"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/testdb"
 	"github.com/inkanstore/inkanstore/jobs"
 )
@@ -102,5 +104,38 @@ func TestASweepEndsWhileJobsKeepComingDue(t *testing.T) {
 		_, err := inkanstore.From(a.db).Sweep(t.Context())
 		require.NoError(t, err)
 		assert.Less(t, looks.Load(), int64(most))
+	})
+}
+
+func TestCloseLosesNoEndThatWaitsForABatch(t *testing.T) {
+	eachServer(t, func(t *testing.T, there *app) {
+		const n = 20
+		stalled, release := make(chan struct{}, 10*n), make(chan struct{})
+		a := there.wired(func(st testdb.Statement) error {
+			if strings.Contains(st.SQL, "WHERE seq") && strings.Contains(st.SQL, "FOR UPDATE") && !strings.HasPrefix(st.SQL, "WITH") {
+				stalled <- struct{}{}
+				<-release
+			}
+			return nil
+		}, jobs.WithWorkers(jobs.DefaultQueue, n))
+		pool, err := a.db.DB()
+		require.NoError(t, err)
+		pool.SetMaxOpenConns(1) // so that the others wait behind the first
+		var begun sync.WaitGroup
+		begun.Add(n)
+		a.enqueueMany(a.define("k", func(_ context.Context, job *task) error {
+			begun.Done()
+			begun.Wait()
+			return job.SetResult(1)
+		}), n)
+		stopped := make(chan error, 1)
+		go func() { stopped <- a.Work(t.Context()) }()
+		receive(t, stalled)
+		context.AfterFunc((*core.Handle)(inkanstore.From(a.db)).View().Core.Group.Context(), func() { close(release) })
+		require.NoError(t, a.plugin.Close())
+		require.ErrorIs(t, receive(t, stopped), inkanstore.ErrClosed)
+		list, _, err := there.List(t.Context(), jobs.Filter{State: jobs.Succeeded})
+		require.NoError(t, err)
+		assert.Equal(t, n, len(list)) //nolint:testifylint // Len would print them all.
 	})
 }

@@ -121,9 +121,12 @@ func (t *Table) save(ctx context.Context, c run.Conn, jobs []*Job) error {
 func (t *Table) edit(ctx context.Context, c run.Conn, seq int64, size int, change func(*Job) error) error {
 	return whileHeld(ctx, c, func() (err error) {
 		e := &edit{seq: seq, change: change}
-		if c.Background() && !t.core.Group.Closed() {
+		if c.Background() {
 			err = t.edits.Do(ctx, c, strconv.FormatInt(seq, 36), size, e)
-		} else {
+		}
+		// A job's end outlives the batches. Should one have applied it, the change finds the attempt over.
+		if !c.Background() || errors.Is(err, fault.ErrClosed) {
+			e = &edit{seq: seq, change: change}
 			err = t.edits.Solo(ctx, c, e)
 		}
 		if err != nil {
