@@ -139,3 +139,17 @@ func TestCloseLosesNoEndThatWaitsForABatch(t *testing.T) {
 		assert.Equal(t, n, len(list)) //nolint:testifylint // Len would print them all.
 	})
 }
+
+// It would take the other's workers for dead.
+func TestAPluginWithOtherLocksIsRefusedTheSameJobs(t *testing.T) {
+	eachApp(t, func(t *testing.T, a *app) {
+		other := testdb.Store(t, a.dsn, inkanstore.WithPrefix("other:"), inkanstore.WithLocksTable("other_locks"))
+		_, err := jobs.New(other)
+		require.ErrorIs(t, err, inkanstore.ErrSchema)
+		require.ErrorContains(t, err, "inkan_locks, not other_locks")
+		manager(t, other, jobs.WithTable("other_jobs"))
+
+		require.NoError(t, a.db.Exec("DELETE FROM inkan_jobs_marks WHERE name = 'version'").Error)
+		manager(t, other)
+	})
+}

@@ -156,8 +156,8 @@ type Jobs interface {
 	AtGates(ctx context.Context, c run.Conn, shares []Share) ([]Place, error)
 	// Count counts a scope's jobs that are failed or not finished.
 	Count(ctx context.Context, c run.Conn, scope int64) ([]JobCount, error)
-	// MarkNumber returns a mark's number, or 0 if there is no such mark.
-	MarkNumber(ctx context.Context, c run.Conn, name string) (int64, error)
+	// ReadMark returns a mark's JobID and Number, which are zero if there is no such mark.
+	ReadMark(ctx context.Context, c run.Conn, name string) (Mark, error)
 	// Age moves every time back by d.
 	Age(ctx context.Context, c run.Conn, d time.Duration) error
 

@@ -248,10 +248,10 @@ func (t *JobTables) TakeMarkWith(ctx context.Context, c run.Conn, m Mark, orLock
 	return m, err
 }
 
-// MarkNumber implements [Jobs].
-func (t *JobTables) MarkNumber(ctx context.Context, c run.Conn, name string) (number int64, err error) {
-	_, err = c.Row(ctx, t.Stmt(c, "SELECT number FROM "+t.Marks+" WHERE name = ?", name), &number)
-	return number, err
+// ReadMark implements [Jobs].
+func (t *JobTables) ReadMark(ctx context.Context, c run.Conn, name string) (m Mark, err error) {
+	_, err = c.Row(ctx, t.Stmt(c, "SELECT job_id, number FROM "+t.Marks+" WHERE name = ?", name), &m.JobID, &m.Number)
+	return m, err
 }
 
 // SetMark implements [Jobs].

@@ -124,8 +124,8 @@ func (t *Table) leftOver(ctx context.Context, c run.Conn, scope int64, mark engi
 		return false, err
 	}
 	// The caller's snapshot may be older than the job. Then it does not have the mark either.
-	seen, err := t.rows.MarkNumber(ctx, c, mark.Name)
-	return seen == mark.Number, err
+	seen, err := t.rows.ReadMark(ctx, c, mark.Name)
+	return seen.Number == mark.Number, err
 }
 
 // add inserts a job by itself, and returns its Seq or ErrExists.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/inkanstore/inkanstore"
+	"github.com/inkanstore/inkanstore/internal/core"
 	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/fault"
 	"github.com/inkanstore/inkanstore/internal/run"
@@ -57,7 +58,8 @@ const (
 	DefaultName = "inkan_jobs"
 	// marksSuffix makes the second table's name of the first's.
 	marksSuffix = "_marks"
-	// versionMark has the number of the last migration that the tables have had.
+	// versionMark has the number of the last migration that the tables have had, and
+	// as its JobID the name of the table with the workers' leases.
 	versionMark = "version"
 )
 
@@ -94,17 +96,24 @@ func (t *Table) setUp(ctx context.Context, c run.Conn) (limits run.Limits, _ err
 	}
 	c.Limits = &limits
 	const known = engine.JobsVersion
-	version, err := t.rows.MarkNumber(ctx, c, versionMark)
-	switch {
-	case err != nil || version == known:
-		return limits, err
-	case version > known:
-		return limits, tables[1].Problem("has had migration %d, and this release knows only %d; run a later release", version, known)
+	leases := t.core.Config.Tables[core.LocksTable]
+	version, err := t.rows.ReadMark(ctx, c, versionMark)
+	if err == nil && version.Number < known {
+		err = t.rows.Tx(ctx, c, func(ctx context.Context, c run.Conn) (err error) {
+			version, err = t.rows.TakeMark(ctx, c, engine.Mark{Name: versionMark, JobID: leases, Number: known})
+			return err
+		})
 	}
-	return limits, t.rows.Tx(ctx, c, func(ctx context.Context, c run.Conn) error {
-		_, err := t.rows.TakeMark(ctx, c, engine.Mark{Name: versionMark, Number: known})
-		return err
-	})
+	switch {
+	case err != nil:
+		return limits, err
+	case version.Number > known:
+		return limits, tables[1].Problem("has had migration %d, and this release knows only %d; run a later release", version.Number, known)
+	case version.JobID != "" && version.JobID != leases: // each side would take the other's workers for dead
+		return limits, tables[1].Problem("has its workers' leases in table %s, not %s; give this plugin's jobs another table with jobs.WithTable, "+
+			"or once no process uses the former, delete the row named %q from %s", version.JobID, leases, versionMark, tables[0].Name)
+	}
+	return limits, nil
 }
 
 // schemaError is an engine's complaint, with the statements that these tables need.

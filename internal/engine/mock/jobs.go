@@ -14,6 +14,6 @@ type jobs struct{ engine.Jobs }
 // Jobs implements [engine.Engine].
 func (e Engine) Jobs(table, marks string) engine.Jobs { return jobs{e.Engine.Jobs(table, marks)} }
 
-func (jobs) MarkNumber(context.Context, run.Conn, string) (int64, error) {
-	return engine.JobsVersion, nil
+func (jobs) ReadMark(context.Context, run.Conn, string) (engine.Mark, error) {
+	return engine.Mark{Number: engine.JobsVersion}, nil
 }
