@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -151,5 +152,25 @@ func TestAPluginWithOtherLocksIsRefusedTheSameJobs(t *testing.T) {
 
 		require.NoError(t, a.db.Exec("DELETE FROM inkan_jobs_marks WHERE name = 'version'").Error)
 		manager(t, other)
+	})
+}
+
+func TestATickThatWaitsForItsKeyHoldsUpNoOtherSchedule(t *testing.T) {
+	eachServer(t, func(t *testing.T, a *app) {
+		ticked := make(chan struct{}, 1)
+		held, free := a.define("held", nil), a.define("free", func(context.Context, *task) error { ticked <- struct{}{}; return nil })
+		require.NoError(t, held.Schedule("s", "@daily", nil, "x", jobs.Unique("u")))
+		require.NoError(t, free.Schedule("s", "@daily", nil, "x"))
+		a.drain()
+		a.advance(24 * time.Hour)
+		tx := a.db.Begin()
+		defer tx.Rollback()
+		a.enqueue(held.WithTx(tx), "rival", jobs.Unique("u"))
+		a.work()
+		select {
+		case <-ticked:
+		case <-time.After(20 * time.Second): // less than a tick waits for a key
+			t.Error("the other schedule had no tick")
+		}
 	})
 }

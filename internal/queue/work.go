@@ -97,37 +97,50 @@ func (w *worker) keepDispatching(ctx context.Context) {
 	}
 }
 
-// keepTime rescues the jobs of dead workers, and enqueues ticks.
+// keepTime rescues the jobs of dead workers, and has each schedule's ticks enqueued.
 func (w *worker) keepTime(ctx context.Context) {
 	var rescueAt time.Time
-	tickAt := map[*Schedule]time.Time{}
+	var ticking sync.WaitGroup
+	defer ticking.Wait()
+	var aged []chan struct{} // one for each schedule
 	for failing := false; ctx.Err() == nil; {
-		var failure error
+		for _, s := range load(&w.plan.schedules)[len(aged):] {
+			wake := signal()
+			aged = append(aged, wake)
+			ticking.Go(func() { w.keepTicking(ctx, s, wake) })
+		}
 		if now := time.Now(); !now.Before(rescueAt) {
-			rescueAt, failure = now.Add(max(w.plan.Lease/8, w.core.Config.Poll)), w.rescue(ctx, w.route.Background())
-		}
-		pause := min(time.Until(rescueAt), time.Second)
-		for _, s := range load(&w.plan.schedules) {
-			if !time.Now().Before(tickAt[s]) {
-				next, err := w.tick(ctx, w.route.Background(), s)
-				if failure = errors.Join(failure, err); err != nil {
-					next = time.Second
-				}
-				tickAt[s] = time.Now().Add(next)
-				group.Nudge(w.wake)
+			rescueAt = now.Add(max(w.plan.Lease/8, w.core.Config.Poll))
+			err := w.rescue(ctx, w.route.Background())
+			if !failing {
+				w.plan.LogFailure(ctx, "rescue jobs", err)
 			}
-			pause = min(pause, time.Until(tickAt[s]))
+			failing = err != nil
 		}
-		if !failing {
-			w.plan.LogFailure(ctx, "rescue jobs or enqueue a tick", failure)
-		}
-		failing = failure != nil
 		select {
-		case <-time.After(pause):
+		case <-time.After(min(time.Until(rescueAt), time.Second)):
 		case <-w.aged:
-			rescueAt, tickAt = time.Time{}, map[*Schedule]time.Time{}
+			rescueAt = time.Time{}
+			for _, wake := range aged {
+				group.Nudge(wake)
+			}
 		case <-ctx.Done():
 		}
+	}
+}
+
+// keepTicking serves one schedule, because a tick may wait long for its unique key.
+func (w *worker) keepTicking(ctx context.Context, s *Schedule, aged <-chan struct{}) {
+	for failing := false; ctx.Err() == nil; {
+		pause, err := w.tick(ctx, w.route.Background(), s)
+		if !failing {
+			w.plan.LogFailure(ctx, "enqueue a tick", err)
+		}
+		if failing = err != nil; failing {
+			pause = time.Second
+		}
+		group.Nudge(w.wake)
+		group.Sleep(ctx, pause, aged)
 	}
 }
 
