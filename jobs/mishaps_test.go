@@ -174,3 +174,16 @@ func TestATickThatWaitsForItsKeyHoldsUpNoOtherSchedule(t *testing.T) {
 		}
 	})
 }
+
+func TestEndsThatWaitForATransactionHoldUpNoQueue(t *testing.T) {
+	eachServer(t, func(t *testing.T, a *app) {
+		kind, tx := a.define("k", nil), a.db.Begin()
+		defer tx.Rollback()
+		for _, key := range []string{"a", "b", "c"} {
+			assert.Equal(t, a.enqueue(kind, key, jobs.Unique(key)), a.enqueue(kind.WithTx(tx), key, jobs.Unique(key)))
+		}
+		other := a.enqueue(kind, "other")
+		a.work()
+		a.await(other, jobs.Succeeded)
+	}, jobs.WithWorkers(jobs.DefaultQueue, 1))
+}

@@ -37,6 +37,8 @@ type Attempt struct {
 	ended    atomic.Bool
 	// completed is set once a transaction of the app's has the job's success in it.
 	completed atomic.Bool
+	// aside is set once its owner no longer counts it as unrecorded, and is guarded by the owner.
+	aside bool
 
 	mu          sync.Mutex // guards the next three
 	latest      Progress

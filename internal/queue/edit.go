@@ -117,23 +117,26 @@ func (t *Table) save(ctx context.Context, c run.Conn, jobs []*Job) error {
 	return nil
 }
 
-// edit changes a job. It shares a batch if it is background work. Size is the bytes that it writes.
+// edit changes a job, once no transaction holds it.
 func (t *Table) edit(ctx context.Context, c run.Conn, seq int64, size int, change func(*Job) error) error {
-	return whileHeld(ctx, c, func() (err error) {
-		e := &edit{seq: seq, change: change}
-		if c.Background() {
-			err = t.edits.Do(ctx, c, strconv.FormatInt(seq, 36), size, e)
-		}
-		// A job's end outlives the batches. Should one have applied it, the change finds the attempt over.
-		if !c.Background() || errors.Is(err, fault.ErrClosed) {
-			e = &edit{seq: seq, change: change}
-			err = t.edits.Solo(ctx, c, e)
-		}
-		if err != nil {
-			return err
-		}
-		return e.refusal
-	})
+	return whileHeld(ctx, c, func() error { return t.tryEdit(ctx, c, seq, size, change) })
+}
+
+// tryEdit shares a batch if it is background work. Size is the bytes that it writes.
+func (t *Table) tryEdit(ctx context.Context, c run.Conn, seq int64, size int, change func(*Job) error) (err error) {
+	e := &edit{seq: seq, change: change}
+	if c.Background() {
+		err = t.edits.Do(ctx, c, strconv.FormatInt(seq, 36), size, e)
+	}
+	// A job's end outlives the batches. Should one have applied it, the change finds the attempt over.
+	if !c.Background() || errors.Is(err, fault.ErrClosed) {
+		e = &edit{seq: seq, change: change}
+		err = t.edits.Solo(ctx, c, e)
+	}
+	if err != nil {
+		return err
+	}
+	return e.refusal
 }
 
 // whileHeld calls try until it meets no held row, for as long as the server would wait for one.

@@ -152,7 +152,7 @@ func (a *Attempt) settleOn(ctx context.Context, conn run.Conn, v Verdict) error 
 	if !a.queued() {
 		failedRetention = a.settings.Retention
 	}
-	return a.crew.edit(ctx, conn, a.Seq, len(v.Result), func(j *Job) error {
+	change := func(j *Job) error {
 		if j.claim() != a.claim() {
 			return errPassed
 		}
@@ -162,6 +162,13 @@ func (a *Attempt) settleOn(ctx context.Context, conn run.Conn, v Verdict) error 
 		}
 		j.settle(v, millis(a.settings.Retention), millis(failedRetention))
 		return nil
+	}
+	return whileHeld(ctx, conn, func() error {
+		err := a.crew.tryEdit(ctx, conn, a.Seq, len(v.Result), change)
+		if errors.Is(err, errHeld) && a.owner != nil {
+			a.owner.setAside(a)
+		}
+		return err
 	})
 }
 

@@ -132,13 +132,27 @@ func (w *worker) returned(a *Attempt, plainSuccess bool) {
 	group.Nudge(w.wake)
 }
 
+// setAside keeps an attempt whose end waits for an open transaction from holding up its queue.
+func (w *worker) setAside(a *Attempt) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !a.aside {
+		a.aside = true
+		w.unrecorded[a.kind.Queue]--
+		group.Nudge(w.wake)
+	}
+}
+
 // recorded forgets an attempt. More says that its end may have made a job due.
 func (w *worker) recorded(a *Attempt, more bool) {
 	defer w.pending.Done()
 	w.mu.Lock()
 	delete(w.attempts, a)
 	more = more || a.Noted.Suspect || w.unrecorded[a.kind.Queue] >= 2*w.plan.Workers(a.kind.Queue)
-	if w.unrecorded[a.kind.Queue]--; a.Noted.Suspect {
+	if !a.aside {
+		w.unrecorded[a.kind.Queue]--
+	}
+	if a.Noted.Suspect {
 		w.suspects--
 	}
 	w.mu.Unlock()
