@@ -187,3 +187,17 @@ func TestEndsThatWaitForATransactionHoldUpNoQueue(t *testing.T) {
 		a.await(other, jobs.Succeeded)
 	}, jobs.WithWorkers(jobs.DefaultQueue, 1))
 }
+
+func TestAnOldSnapshotDoesNotFailAnEarlierReleasesJob(t *testing.T) {
+	eachServer(t, func(t *testing.T, a *app) {
+		old := inkanstore.From(a.db).Namespace("jobs")
+		require.NoError(t, old.Set(t.Context(), "job:id", map[string]string{"run": "A", "state": "running"}, time.Hour))
+		tx := a.db.Begin()
+		require.NoError(t, tx.Table("inkan_jobs").Count(new(int64)).Error)
+		_, err := old.Lock(t.Context(), "A") // the snapshot misses this as it would a renewal
+		require.NoError(t, err)
+		require.NoError(t, manager(t, inkanstore.From(tx)).Cancel(t.Context(), "id"))
+		require.NoError(t, tx.Commit().Error)
+		assert.Equal(t, jobs.Running, get(t, a.Manager, "id").State)
+	})
+}

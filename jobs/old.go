@@ -40,14 +40,15 @@ func checkNotOld(ctx context.Context, store *inkanstore.Store, id string) error 
 	return err
 }
 
-// lookOld returns an old record, or ErrNotFound. It records the failure of a job
-// whose lock is no longer held, as its own release would.
+// lookOld returns an old record, or ErrNotFound. Outside a transaction it records the
+// failure of a job whose lock is no longer held, as its own release would.
 func lookOld(ctx context.Context, store *inkanstore.Store, id string) (old oldRecord, _ error) {
 	found, err := store.Get(ctx, oldJobKey+id, &old)
 	if err == nil && !found {
 		err = ErrNotFound
 	}
-	if err != nil || old.State != Running {
+	// A transaction's snapshot may be older than the lock's last renewal.
+	if err != nil || old.State != Running || run.InTx(viewOf(store).DB) {
 		return old, err
 	}
 	alive, err := store.IsLocked(ctx, old.Run)
