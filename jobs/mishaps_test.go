@@ -2,6 +2,7 @@ package jobs_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -156,22 +157,21 @@ func TestAPluginWithOtherLocksIsRefusedTheSameJobs(t *testing.T) {
 }
 
 func TestATickThatWaitsForItsKeyHoldsUpNoOtherSchedule(t *testing.T) {
-	eachServer(t, func(t *testing.T, a *app) {
-		ticked := make(chan struct{}, 1)
+	eachServer(t, func(t *testing.T, there *app) {
+		a := there.wired(func(st testdb.Statement) error {
+			if strings.Contains(fmt.Sprintf("%s", st.Args), "unique:") {
+				<-t.Context().Done()
+			}
+			return nil
+		})
+		ticked := make(chan struct{}, 2)
 		held, free := a.define("held", nil), a.define("free", func(context.Context, *task) error { ticked <- struct{}{}; return nil })
-		require.NoError(t, held.Schedule("s", "@daily", nil, "x", jobs.Unique("u")))
-		require.NoError(t, free.Schedule("s", "@daily", nil, "x"))
+		require.NoError(t, held.Schedule("s", "@every 24h", nil, "x", jobs.Unique("u")))
+		require.NoError(t, free.Schedule("s", "@every 24h", nil, "x"))
 		a.drain()
 		a.advance(24 * time.Hour)
-		tx := a.db.Begin()
-		defer tx.Rollback()
-		a.enqueue(held.WithTx(tx), "rival", jobs.Unique("u"))
 		a.work()
-		select {
-		case <-ticked:
-		case <-time.After(20 * time.Second): // less than a tick waits for a key
-			t.Error("the other schedule had no tick")
-		}
+		receive(t, ticked)
 	})
 }
 
