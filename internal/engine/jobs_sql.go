@@ -102,9 +102,13 @@ func (j *NewJob) Values() []any {
 	}
 }
 
+// NewRow is what an insert puts in NewColumns. Its arguments are [NewJob.Values].
+func (t *JobTables) NewRow() string {
+	return "?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ? + ? * " + t.Clock + ", ? + ? * " + t.Clock + ", " + t.Clock
+}
+
 func (t *JobTables) insert(n int) string {
-	row := "(?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ? + ? * " + t.Clock + ", ? + ? * " + t.Clock + ", " + t.Clock + ")"
-	return "INSERT INTO " + t.Jobs + NewColumns + " VALUES " + Repeat(row, n)
+	return "INSERT INTO " + t.Jobs + NewColumns + " VALUES " + Repeat("("+t.NewRow()+")", n)
 }
 
 // InsertSQL implements [Jobs].
@@ -244,10 +248,10 @@ func (t *JobTables) TakeMarkWith(ctx context.Context, c run.Conn, m Mark, orLock
 	return m, err
 }
 
-// MarkNumber implements [Jobs].
-func (t *JobTables) MarkNumber(ctx context.Context, c run.Conn, name string) (number int64, err error) {
-	_, err = c.Row(ctx, t.Stmt(c, "SELECT number FROM "+t.Marks+" WHERE name = ?", name), &number)
-	return number, err
+// ReadMark implements [Jobs].
+func (t *JobTables) ReadMark(ctx context.Context, c run.Conn, name string) (m Mark, err error) {
+	_, err = c.Row(ctx, t.Stmt(c, "SELECT job_id, number FROM "+t.Marks+" WHERE name = ?", name), &m.JobID, &m.Number)
+	return m, err
 }
 
 // SetMark implements [Jobs].
