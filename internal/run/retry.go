@@ -79,7 +79,7 @@ func (c Conn) retry(ctx context.Context, try func() (resend bool, err error)) er
 		case fault.Busy, fault.TableBusy:
 			again = time.Since(began) < maxBusy
 		default:
-			lost := class == fault.Broken || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
+			lost := class == fault.Broken || class == fault.Stale || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
 			again = lost && resend && attempt <= maxResends && ctx.Err() == nil && !c.pool.traits.OneConnection
 		}
 		if !again {
