@@ -33,7 +33,7 @@ var rememberBehaviours = []behaviour{
 	everywhere(rememberHealsAnUnfitValue),
 	perEngine(rememberLosesAFieldOnlyIfToldTo),
 	perEngine(observerSeesRememberAsOneCall),
-	perEngine(aMissIsFourStatementsAtMost, rowLocks),
+	perEngine(aMissIsFourStatementsAtMost, aServer),
 	perEngine(rememberSharesAKeyWithALockingRelease),
 	perEngine(rememberKeepsToItsOptions),
 	everywhere(rememberRefusesToWaitForItself),
