@@ -145,3 +145,29 @@ func TestJobsThatCannotRunAreNotRead(t *testing.T) {
 		assert.Less(t, a.rowsRead()-before, int64(1000), "of 2,048 of each sort")
 	})
 }
+
+// The statistics say that the table has pages and no row, as they do when a burst meets an idle queue.
+func TestABurstIntoAnAnalyzedEmptyTableIsNotScanned(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, testdb.Postgres(t))
+	pool, err := a.db.DB()
+	require.NoError(t, err)
+	pool.SetMaxOpenConns(1)
+	kind := a.define("k", nil)
+	a.enqueue(kind, "x")
+	a.multiply("seq > 0", 13)
+	for _, query := range []string{"ALTER TABLE inkan_jobs SET (autovacuum_enabled = false)", "DELETE FROM inkan_jobs", "ANALYZE inkan_jobs"} {
+		require.NoError(t, a.db.Exec(query).Error)
+	}
+	a.enqueue(kind, "delayed", jobs.Delay(time.Hour))
+	a.multiply("seq > 0", 13)
+	a.enqueue(kind, "x")
+	scans := func() (n int64) {
+		a.rowsRead() // brings the counts up to date
+		require.NoError(t, a.db.Raw("SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelid = 'inkan_jobs_pkey'::regclass").Scan(&n).Error)
+		return n
+	}
+	before := scans()
+	a.drain()
+	assert.GreaterOrEqual(t, scans()-before, int64(3), "the claim goes by the primary key once, and the success twice")
+}

@@ -82,6 +82,11 @@ func ScanPlaces(ctx context.Context, c run.Conn, st run.Stmt) (places []Place, e
 	return places, err
 }
 
+// InLines follows FROM in a search by line, and ends in AND. Every job meets its condition,
+// but the index of lines serves only statements that have it. PostgreSQL would otherwise
+// scan that whole index for a seq, for as long as its statistics say that the table is empty.
+func (t *JobTables) InLines() string { return t.Jobs + t.ByLine + " WHERE line <> 0 AND " }
+
 // Locking ends a read that locks. Only the caller's transaction waits for a held row.
 func (t *JobTables) Locking(c run.Conn) string {
 	if c.InTx() {
@@ -188,14 +193,14 @@ func (t *JobTables) Search(ctx context.Context, c run.Conn, s Search) ([]Job, er
 	and(s.Filter.Kind != "", "kind = ?", s.Filter.Kind)
 	and(s.State == JobWaiting && s.Filter.Early, "due > "+t.Clock)
 	and(s.State == JobWaiting && !s.Filter.Early, "due <= "+t.Clock)
-	query := "SELECT " + t.Columns(s.Detail) + " FROM " + t.Jobs + t.ByLine + " WHERE " + where + " ORDER BY " + order + " LIMIT ?"
+	query := "SELECT " + t.Columns(s.Detail) + " FROM " + t.InLines() + where + " ORDER BY " + order + " LIMIT ?"
 	return ScanJobs(ctx, c, t.Stmt(c, query, append(args, s.Limit)...), s.Detail)
 }
 
 // Workers implements [Jobs]. It steps from each line to the next, and so reads one job of each.
 func (t *JobTables) Workers(ctx context.Context, c run.Conn) (lines []int64, _ error) {
 	for from := LineWorkers; ; from++ {
-		found, err := c.Row(ctx, t.Stmt(c, "SELECT line FROM "+t.Jobs+t.ByLine+" WHERE line >= ? ORDER BY line LIMIT 1", from), &from)
+		found, err := c.Row(ctx, t.Stmt(c, "SELECT line FROM "+t.InLines()+"line >= ? ORDER BY line LIMIT 1", from), &from)
 		if !found {
 			return lines, err
 		}
@@ -205,8 +210,8 @@ func (t *JobTables) Workers(ctx context.Context, c run.Conn) (lines []int64, _ e
 
 // Count implements [Jobs].
 func (t *JobTables) Count(ctx context.Context, c run.Conn, scope int64) (counts []JobCount, err error) {
-	st := t.Stmt(c, "SELECT queue, state, COUNT(*), COUNT(CASE WHEN due > "+t.Clock+" THEN 1 END), "+t.Clock+" - MIN(due) FROM "+t.Jobs+t.ByLine+
-		" WHERE (line = ? OR line >= ?) AND scope = ? AND id IS NOT NULL AND (finished = 0 OR finished + retention > "+t.Clock+") GROUP BY queue, state",
+	st := t.Stmt(c, "SELECT queue, state, COUNT(*), COUNT(CASE WHEN due > "+t.Clock+" THEN 1 END), "+t.Clock+" - MIN(due) FROM "+t.InLines()+
+		"(line = ? OR line >= ?) AND scope = ? AND id IS NOT NULL AND (finished = 0 OR finished + retention > "+t.Clock+") GROUP BY queue, state",
 		JobFailed, LineReleasing, scope)
 	err = c.Each(ctx, st, func(rows *sql.Rows) error {
 		var n JobCount

@@ -65,7 +65,7 @@ func TakeTime(places []Place) (_ []Place, now int64) {
 
 // Peek implements [Jobs].
 func (t *SteppedJobs) Peek(ctx context.Context, c run.Conn, shares []Share) ([]Place, int64, error) {
-	return t.union(ctx, c, "SELECT line, turn, seq FROM "+t.Jobs+t.ByLine+" WHERE line = ? ORDER BY turn, seq LIMIT ?", shares,
+	return t.union(ctx, c, "SELECT line, turn, seq FROM "+t.InLines()+"line = ? ORDER BY turn, seq LIMIT ?", shares,
 		func(s Share) []any { return []any{s.Line, s.Count} })
 }
 
@@ -78,7 +78,7 @@ func (t *SteppedJobs) AtGates(ctx context.Context, c run.Conn, shares []Share) (
 
 // Claim implements [Jobs].
 func (t *SteppedJobs) Claim(ctx context.Context, c run.Conn, shares []Share, worker, turn int64) (jobs []Job, err error) {
-	pick := "SELECT " + t.Columns(WithArgs) + " FROM " + t.Jobs + t.ByLine + " WHERE line = ? AND turn >= ? ORDER BY turn, seq LIMIT ?" + t.Locking(c)
+	pick := "SELECT " + t.Columns(WithArgs) + " FROM " + t.InLines() + "line = ? AND turn >= ? ORDER BY turn, seq LIMIT ?" + t.Locking(c)
 	err = t.Tx(ctx, c, func(ctx context.Context, c run.Conn) error {
 		jobs = nil
 		for _, s := range shares {

@@ -20,7 +20,7 @@ type jobRow struct {
 	Seq         int64          `gorm:"primaryKey;autoIncrement;index:inkan_jobs_line,priority:3;index:inkan_jobs_gate,priority:2"`
 	Scope       int64          `gorm:"not null;uniqueIndex:inkan_jobs_id,priority:2"`
 	State       int64          `gorm:"not null"`
-	Line        int64          `gorm:"not null;index:inkan_jobs_line,priority:1"`
+	Line        int64          `gorm:"not null;index:inkan_jobs_line,priority:1,where:line <> 0"`
 	Turn        int64          `gorm:"not null;index:inkan_jobs_line,priority:2"`
 	Gate        int64          `gorm:"not null;index:inkan_jobs_gate,priority:1,where:gate > 0"`
 	LimitCount  int64          `gorm:"not null"`

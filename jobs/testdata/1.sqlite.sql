@@ -31,4 +31,4 @@ CREATE TABLE IF NOT EXISTS `inkan_jobs` (
 );
 CREATE INDEX IF NOT EXISTS `inkan_jobs_gate` ON `inkan_jobs` (`gate`, `seq`) WHERE (gate > 0);
 CREATE UNIQUE INDEX IF NOT EXISTS `inkan_jobs_id` ON `inkan_jobs` (`id`, `scope`);
-CREATE INDEX IF NOT EXISTS `inkan_jobs_line` ON `inkan_jobs` (`line`, `turn`, `seq`);
+CREATE INDEX IF NOT EXISTS `inkan_jobs_line` ON `inkan_jobs` (`line`, `turn`, `seq`) WHERE (line <> 0);

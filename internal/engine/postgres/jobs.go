@@ -101,9 +101,8 @@ func shareColumns(shares []engine.Share) []any {
 
 // eachShare is SQL that runs a query for each share, whose shareColumns it calls l, since and n.
 //
-// The subqueries hide the number of shares, so that the server keeps one plan and does not
-// make one for each call. The limit is never reached. Without it the planner expects a tenth
-// of the table for each share, and on a large one compiles the statement whenever it runs.
+// The limit is never reached. Without it the planner expects a tenth of the table for
+// each share, and on a large one has the statement compiled whenever it runs.
 func eachShare(shares []engine.Share, query string) string {
 	var wanted int64
 	for _, s := range shares {
@@ -113,7 +112,7 @@ func eachShare(shares []engine.Share, query string) string {
 	for limit < wanted {
 		limit *= 2
 	}
-	return "SELECT head.* FROM unnest((SELECT ?), (SELECT ?), (SELECT ?)) s (l, since, n), LATERAL (" + query + ") head LIMIT " + strconv.FormatInt(limit, 10)
+	return "SELECT head.* FROM unnest(?, ?, ?) s (l, since, n), LATERAL (" + query + ") head LIMIT " + strconv.FormatInt(limit, 10)
 }
 
 func (j *jobs) Tx(ctx context.Context, c run.Conn, fn func(context.Context, run.Conn) error) error {
@@ -145,7 +144,7 @@ func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (seq int
 // Peek also notes the table's size, which comes back as the seq beside the time.
 func (j *jobs) Peek(ctx context.Context, c run.Conn, shares []engine.Share) ([]engine.Place, int64, error) {
 	places, err := engine.ScanPlaces(ctx, c, j.stmt(c, "SELECT 0, "+j.Clock+", pg_relation_size("+oidOf(j.Jobs)+") / 8192 UNION ALL ("+
-		eachShare(shares, "SELECT line, turn, seq FROM "+j.Jobs+" WHERE line = l ORDER BY turn, seq LIMIT n")+")", shareColumns(shares)...))
+		eachShare(shares, "SELECT line, turn, seq FROM "+j.InLines()+"line = l ORDER BY turn, seq LIMIT n")+")", shareColumns(shares)...))
 	if at := slices.IndexFunc(places, func(p engine.Place) bool { return p.Line == 0 }); at >= 0 {
 		j.size.Store(int64(bits.Len64(uint64(places[at].Seq)) / 2)) //nolint:gosec // A size is not negative.
 	}
@@ -161,7 +160,7 @@ func (j *jobs) AtGates(ctx context.Context, c run.Conn, shares []engine.Share) (
 // Claim returns the rows as it picked them. Its UPDATE runs although nothing reads from it.
 func (j *jobs) Claim(ctx context.Context, c run.Conn, shares []engine.Share, worker, turn int64) (jobs []engine.Job, err error) {
 	st := j.stmt(c, "WITH picked AS ("+
-		eachShare(shares, "SELECT * FROM "+j.Jobs+" WHERE line = l AND turn >= since ORDER BY turn, seq LIMIT n FOR UPDATE SKIP LOCKED")+"), "+
+		eachShare(shares, "SELECT * FROM "+j.InLines()+"line = l AND turn >= since ORDER BY turn, seq LIMIT n FOR UPDATE SKIP LOCKED")+"), "+
 		"claimed AS (UPDATE "+j.Jobs+" SET state = ?, line = ?, turn = ?, attempts = attempts + 1, started = "+j.Clock+
 		" WHERE seq = ANY(ARRAY(SELECT seq FROM picked))) "+
 		"SELECT "+j.Columns(engine.WithArgs)+" FROM picked", append(shareColumns(shares), engine.JobRunning, worker, turn)...)
