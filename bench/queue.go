@@ -35,15 +35,11 @@ func queueExperiments() (all []experiment) {
 	for _, workers := range []int{100, 2000} {
 		add(fmt.Sprintf("drain/%d workers", workers), "rate", pace{rounds: 3}, draining(workers))
 	}
-	for _, engine := range []string{onPostgres, ""} {
-		for _, c := range crowds {
-			all = append(all, experiment{
-				name: path.Join(engine, "queue/claim", c.name), engine: engine, contenders: []string{"million", "thousand"},
-				compare: "ms", against: "thousand", pace: pace{rounds: 5}, enter: c.claiming(engine),
-			})
-		}
+	for _, c := range crowds {
+		all = append(all, claiming(onPostgres, c.name, c))
 	}
-	return all
+	// MySQL is too slow to fill for a row of each.
+	return append(all, claiming("", "of all sorts", crowds...))
 }
 
 func enqueueing(callers int) entrance {
@@ -157,44 +153,51 @@ type crowd struct {
 	settles bool
 }
 
+// crowds ends with the one that settling another would run.
 var crowds = []crowd{
-	{"waiting", nil, false},
-	{"delayed", []jobs.EnqueueOption{jobs.Delay(ttl)}, false},
 	{"finished", nil, true},
 	{"blocked by their key", []jobs.EnqueueOption{jobs.Limit("busy", 1)}, true},
+	{"delayed", []jobs.EnqueueOption{jobs.Delay(ttl)}, false},
+	{"waiting", nil, false},
 }
 
-// fill leaves n jobs of the crowd's sort, behind one that has the busy key and that nobody runs.
-func (c crowd) fill(ctx context.Context, q *pluginQueue, n int) error {
+// fill shares n jobs among some crowds, behind one that has the busy key and that nobody runs.
+func (q *pluginQueue) fill(ctx context.Context, n int, among []crowd) error {
 	_, err := jobs.Define[errand](q.manager, "holder", nil).Enqueue(ctx, errand{}, jobs.Limit("busy", 1))
-	if err == nil {
-		_, err = q.errands.Enqueue(ctx, errand{}, c.opts...)
+	for _, c := range among {
+		if err == nil {
+			_, err = q.errands.Enqueue(ctx, errand{}, c.opts...)
+		}
+		if err == nil && c.settles {
+			_, err = q.manager.RunDue(ctx)
+		}
+		if err == nil {
+			err = q.copyLast(ctx, n/len(among)-1)
+		}
 	}
-	if err == nil && c.settles {
-		_, err = q.manager.RunDue(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	return q.copyLast(ctx, n-1)
+	return err
 }
 
-// claiming has one worker run urgent jobs of the crowd's kind, which takes a claim for each.
-func (c crowd) claiming(engine string) entrance {
-	return func(ctx context.Context, l *lab, contender string, open *closers) (round, error) {
-		s, urgent := new(stint), l.scaled(100)
-		q, err := openPluginQueue(l.serverOf(byPlugin, engine).address, contender, staff{1, queuePool, s.run}, open)
-		if err != nil {
-			return nil, err
-		}
-		return func(ctx context.Context, _ time.Duration) (figures, error) {
-			for range urgent {
-				if _, err := q.errands.Enqueue(ctx, errand{}, jobs.Priority(1)); err != nil {
-					return nil, err
-				}
+// claiming has one worker run urgent jobs of the crowds' kind, which takes a claim for each.
+func claiming(engine, name string, among ...crowd) experiment {
+	return experiment{
+		name: path.Join(engine, "queue/claim", name), engine: engine, contenders: []string{"million", "thousand"},
+		compare: "ms", against: "thousand", pace: pace{rounds: 5},
+		enter: func(ctx context.Context, l *lab, contender string, open *closers) (round, error) {
+			s, urgent := new(stint), l.scaled(100)
+			q, err := openPluginQueue(l.serverOf(byPlugin, engine).address, contender, staff{1, queuePool, s.run}, open)
+			if err != nil {
+				return nil, err
 			}
-			err := s.work(ctx, q, urgent)
-			return figures{"ms": milliseconds(s.last.Sub(s.first)) / float64(urgent-1)}, err
-		}, c.fill(ctx, q, l.scaled(map[string]int{"million": 1_000_000, "thousand": 1000}[contender]))
+			return func(ctx context.Context, _ time.Duration) (figures, error) {
+				for range urgent {
+					if _, err := q.errands.Enqueue(ctx, errand{}, jobs.Priority(1)); err != nil {
+						return nil, err
+					}
+				}
+				err := s.work(ctx, q, urgent)
+				return figures{"ms": milliseconds(s.last.Sub(s.first)) / float64(urgent-1)}, err
+			}, q.fill(ctx, l.scaled(map[string]int{"million": 1_000_000, "thousand": 1000}[contender]), among)
+		},
 	}
 }

@@ -103,7 +103,7 @@ func (q *pluginQueue) refill(ctx context.Context, n int) error {
 func (q *pluginQueue) copyLast(ctx context.Context, n int) error {
 	const columns = "scope, state, line, turn, gate, limit_count, priority, attempts, max_attempts, " +
 		"created, due, started, finished, retention, queue, kind, unique_key, limit_key, args"
-	id := "CONCAT('0000000000000000000', 1000000 + i)"
+	id := "CONCAT('000000000000000000', 10000000 + seq + i)"
 	if q.db.Name() == onPostgres {
 		id += "::bytea"
 	}
