@@ -8,6 +8,8 @@ WITH_MYSQL := $(CURDIR)/scripts/with-mysql
 WITH_POSTGRES := $(CURDIR)/scripts/with-postgres
 WITH_VERSIONS := $(CURDIR)/scripts/with-versions
 GO_TEST := go test -count=1 -timeout 20m $(TESTFLAGS)
+# The pure Go SQLite is translated C, which the race detector slows many times over.
+RACE := -race -gcflags=modernc.org/...=-race=false
 
 # Patterns for -skip. Only the plain set-ups of each engine have no "-" in their names.
 UNUSUAL := TestEverySetup/-|TestOncePerEngine/postgres-
@@ -26,7 +28,7 @@ demo-postgres: ## The same on a throwaway PostgreSQL
 
 test: ## Every package under the race detector, on MySQL, PostgreSQL and SQLite as they come
 	$(WITH_MYSQL) $(WITH_POSTGRES) sh -c 'for module in $(filter-out bench faults,$(MODULES)); do \
-		(cd $$module && $(GO_TEST) -race -skip "$(UNUSUAL)" ./...) || exit; done'
+		(cd $$module && $(GO_TEST) $(RACE) -skip "$(UNUSUAL)" ./...) || exit; done'
 
 # The oldest and newest servers also try the oldest and newest Go and modules, which saves two runs.
 test-all: test ## Also every set-up, the other servers and versions, a browser, the benchmark's own test, and use from another module

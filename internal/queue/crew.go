@@ -109,7 +109,20 @@ func (t *Table) join(ctx context.Context, s *Settings) (*crew, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.crews[s.Lease] = c
-	go c.attend() //nolint:gosec // It outlives the call, and the plugin's group too: it gives the lease back after Close.
+	// It outlives the plugin's group, since a job may. But most end with their contexts,
+	// so Close gives it a moment to record them and give the lease back.
+	retired := make(chan struct{})
+	go func() { //nolint:gosec // It outlives the call.
+		defer close(retired)
+		c.attend()
+	}()
+	t.core.Group.Go(func() {
+		select {
+		case <-retired:
+		case <-t.core.Group.Context().Done():
+			group.Sleep(context.Background(), stopPatience, retired)
+		}
+	})
 	return c, nil
 }
 

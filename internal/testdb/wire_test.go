@@ -11,6 +11,9 @@ import (
 
 func TestWireSeesEachStatementOnce(t *testing.T) {
 	Each(t, func(t *testing.T, dsn string) {
+		if IsPostgres(dsn) {
+			t.Skip("its parameters are spelled $1; the behaviour suite uses the wire there")
+		}
 		var seen []string
 		refused := errors.New("refused")
 		wire := &Wire{
