@@ -1,5 +1,5 @@
 # What with-mysql and with-postgres share: a folder, a password, and servers that
-# end with the script. $stop is the signal for that; the data is thrown away, so
+# end with the script. $stop has the signals for that; the data is thrown away, so
 # there is nothing to shut down gently.
 
 work=$(mktemp -d "${TMPDIR:-/tmp}/inkanstore.XXXXXX")
@@ -9,7 +9,9 @@ servers=() command=''
 cleanup() {
 	trap '' INT TERM HUP
 	if [[ -n $command ]]; then kill -TERM "$command" 2>/dev/null || true; fi
-	if ((${#servers[@]})); then kill "-$stop" "${servers[@]}" 2>/dev/null || true; fi
+	for signal in $stop; do
+		if ((${#servers[@]})); then kill "-$signal" "${servers[@]}" 2>/dev/null || true; fi
+	done
 	wait 2>/dev/null || true
 	rm -rf "$work"
 }

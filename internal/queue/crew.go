@@ -112,7 +112,7 @@ func (t *Table) join(ctx context.Context, s *Settings) (*crew, error) {
 	// It outlives the plugin's group, since a job may. But most end with their contexts,
 	// so Close gives it a moment to record them and give the lease back.
 	retired := make(chan struct{})
-	go func() { //nolint:gosec // It outlives the call.
+	go func() {
 		defer close(retired)
 		c.attend()
 	}()
