@@ -39,7 +39,7 @@ test-all: test ## Also every set-up, the other servers and versions, a browser, 
 	env -u INKAN_TEST_POSTGRES_DSN $(WITH_MYSQL) --server mariadb \
 		$(GO_TEST) -skip 'TestEverySetup/^(gorm|resolver|tables)-|$(SQLITE)' ./...
 	cd bench && $(WITH_MYSQL) $(WITH_POSTGRES) $(GO_TEST) ./...
-	cd examples && browser="$${INKAN_TEST_BROWSER:-$$(../scripts/install-browser chromium)}" && INKAN_TEST_BROWSER="$$browser" $(GO_TEST) -run Browser ./webapp
+	cd examples && browser="$${INKAN_TEST_BROWSER:-$$(../scripts/install-server chromium)}" && INKAN_TEST_BROWSER="$$browser" $(GO_TEST) -run Browser ./webapp
 	$(WITH_VERSIONS) oldest $(WITH_MYSQL) scripts/check-consumer
 	scripts/check-drivers
 	scripts/check-unprivileged

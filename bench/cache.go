@@ -141,8 +141,9 @@ func (r cacheRow) open(ctx context.Context, contender string, s *server, keys []
 		opts = append(opts, cache.WithLocal(64<<20))
 	}
 	articles, err := cache.New[article](p.Store, name, ttl, opts...)
-	load := func(context.Context) (article, error) { return a, nil }
-	return func(ctx context.Context, key string) (article, error) { return articles.Get(ctx, key, load) }, err
+	return func(ctx context.Context, key string) (article, error) {
+		return articles.Get(ctx, key, func(context.Context) (article, error) { return a, nil })
+	}, err
 }
 
 func openRedisCache(contender, address string, callers int, open *closers) (fetcher, error) {
