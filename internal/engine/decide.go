@@ -104,6 +104,31 @@ func Decide(ops []*Op, rows map[string]Entry) (changes []Change) {
 	return changes
 }
 
+// DecideExcept is Decide for a batch that must not wait. The ops on keys that are
+// held, and on new keys whose insert is blocked, get errHeld and change nothing.
+func DecideExcept(ops []*Op, rows map[string]Entry, held []string, blocked func(key string) bool, errHeld error) []Change {
+	for _, op := range ops {
+		op.Err = nil
+	}
+	Fail(ops, held, errHeld)
+	return slices.DeleteFunc(Decide(ops, rows), func(change Change) bool {
+		skip := change.New && blocked(change.Key)
+		if skip {
+			Fail(ops, []string{change.Key}, errHeld)
+		}
+		return skip
+	})
+}
+
+// Fail gives the ops on those keys an error.
+func Fail(ops []*Op, keys []string, err error) {
+	for _, op := range ops {
+		if slices.Contains(keys, op.Key) {
+			op.Err = err
+		}
+	}
+}
+
 // draft is a row as the ops so far have left it.
 type draft struct {
 	Entry

@@ -70,24 +70,12 @@ func (s *store) applyAll(ctx context.Context, c run.Conn, ops []*engine.Op) erro
 		if err != nil {
 			return err
 		}
-		markHeld := func() {
-			for _, op := range ops {
-				if op.Err = nil; slices.Contains(held, op.Key) {
-					op.Err = errHeld
-				}
-			}
-		}
-		markHeld()
-		changes := slices.DeleteFunc(engine.Decide(ops, rows), func(change engine.Change) bool {
-			blocked := change.New && w.blocked(change.Key)
-			if blocked {
-				held = append(held, change.Key)
-			} else if change.New {
+		changes := engine.DecideExcept(ops, rows, held, w.blocked, errHeld)
+		for _, change := range changes {
+			if change.New {
 				w.inserts = append(w.inserts, change.Key)
 			}
-			return blocked
-		})
-		markHeld()
+		}
 		return w.write(ctx, changes)
 	})
 }

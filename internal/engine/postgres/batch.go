@@ -117,24 +117,9 @@ func (s *store) decide(ctx context.Context, c run.Conn, ops []*engine.Op, wait a
 		if err != nil {
 			return err
 		}
-		markHeld := func() {
-			for _, op := range ops {
-				if op.Err = nil; slices.Contains(held, op.Key) {
-					op.Err = errHeld
-				}
-			}
-		}
-		markHeld()
-		changes := slices.DeleteFunc(engine.Decide(ops, rows), func(change engine.Change) bool {
-			blocked := change.New && s.stuck.blocks(c, change.Key)
-			if blocked {
-				held = append(held, change.Key)
-			}
-			return blocked
-		})
+		changes := engine.DecideExcept(ops, rows, held, func(key string) bool { return s.stuck.blocks(c, key) }, errHeld)
 		raced, err := s.writeRows(ctx, c, changes, wait)
-		held = append(held, raced...)
-		markHeld()
+		engine.Fail(ops, raced, errHeld)
 		return err
 	})
 }

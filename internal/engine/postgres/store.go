@@ -230,7 +230,7 @@ func execAll(ctx context.Context, c run.Conn, writes []run.Stmt) error {
 
 func (s *store) Update(ctx context.Context, c run.Conn, key string, decide func(engine.Entry) *engine.Change) error {
 	keys := []string{key}
-	err := c.Tx(ctx, &hold, func(ctx context.Context, c run.Conn) (err error) {
+	return c.Tx(ctx, &hold, func(ctx context.Context, c run.Conn) (err error) {
 		var rows map[string]engine.Entry
 		var held []string
 		for !rows[key].Exists {
@@ -250,7 +250,6 @@ func (s *store) Update(ctx context.Context, c run.Conn, key string, decide func(
 		}
 		return err
 	})
-	return err
 }
 
 func (s *store) Keys(ctx context.Context, c run.Conn, from, to string) ([]string, error) {
