@@ -77,19 +77,20 @@ func (s *store) followPlans(ctx context.Context, c run.Conn, groups [][]*engine.
 		engine.Entry
 		held, written bool
 	}
-	rows := make([]met, 0, len(groups))
-	st := run.Stmt{SQL: s.batch[c.MayWait()], Writes: true, Quiet: true, Args: all.args(limit, wait)}
-	if err := alone(ctx, c, func(ctx context.Context, c run.Conn) error {
-		rows = rows[:0]
+	st := run.Stmt{SQL: s.batch[c.MayWait()], Quiet: true, Args: all.args(limit, wait)}
+	rows, err := collect(ctx, c, st, func(ctx context.Context, c run.Conn, st run.Stmt) ([]met, error) {
+		rows := make([]met, 0, len(groups))
 		var m met
 		var micros sql.NullInt64
-		return c.Each(ctx, st, func(found *sql.Rows) error {
+		err := c.Each(ctx, st, func(found *sql.Rows) error {
 			err := found.Scan(&m.Exists, &m.held, &m.written, &m.Value, &micros)
 			m.Left = engine.Left(micros)
 			rows = append(rows, m)
 			return err
 		})
-	}); err != nil {
+		return rows, err
+	})
+	if err != nil {
 		return nil, err
 	}
 	before := make(map[string]engine.Entry, 1)

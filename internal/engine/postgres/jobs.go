@@ -158,18 +158,15 @@ func (j *jobs) AtGates(ctx context.Context, c run.Conn, shares []engine.Share) (
 }
 
 // Claim returns the rows as it picked them. Its UPDATE runs although nothing reads from it.
-func (j *jobs) Claim(ctx context.Context, c run.Conn, shares []engine.Share, worker, turn int64) (jobs []engine.Job, err error) {
+func (j *jobs) Claim(ctx context.Context, c run.Conn, shares []engine.Share, worker, turn int64) ([]engine.Job, error) {
 	st := j.stmt(c, "WITH picked AS ("+
 		eachShare(shares, "SELECT * FROM "+j.InLines()+"line = l AND turn >= since ORDER BY turn, seq LIMIT n FOR UPDATE SKIP LOCKED")+"), "+
 		"claimed AS (UPDATE "+j.Jobs+" SET state = ?, line = ?, turn = ?, attempts = attempts + 1, started = "+j.Clock+
 		" WHERE seq = ANY(ARRAY(SELECT seq FROM picked))) "+
 		"SELECT "+j.Columns(engine.WithArgs)+" FROM picked", append(shareColumns(shares), engine.JobRunning, worker, turn)...)
-	st.Writes = true
-	err = alone(ctx, c, func(ctx context.Context, c run.Conn) (err error) {
-		jobs, err = engine.ScanJobs(ctx, c, st, engine.WithArgs)
-		return err
+	return collect(ctx, c, st, func(ctx context.Context, c run.Conn, st run.Stmt) ([]engine.Job, error) {
+		return engine.ScanJobs(ctx, c, st, engine.WithArgs)
 	})
-	return jobs, err
 }
 
 func (j *jobs) Succeed(ctx context.Context, c run.Conn, places []engine.Place, like *engine.Job) (done []int64, err error) {
@@ -177,12 +174,7 @@ func (j *jobs) Succeed(ctx context.Context, c run.Conn, places []engine.Place, l
 	// The sums keep the planner from the index of lines, where a worker's finished jobs linger.
 	st := j.stmt(c, j.SucceedSQL()+" WHERE seq = ANY(ARRAY(SELECT job.seq FROM unnest(?, ?, ?) p (s, l, t), "+
 		"LATERAL (SELECT seq FROM "+j.Jobs+" WHERE seq = s AND line + 0 = l AND turn + 0 = t FOR UPDATE SKIP LOCKED) job)) RETURNING seq", engine.SucceedArgs(like, lists...)...)
-	st.Writes = true
-	err = alone(ctx, c, func(ctx context.Context, c run.Conn) (err error) {
-		done, err = run.Column[int64](ctx, c, st)
-		return err
-	})
-	return done, err
+	return collect(ctx, c, st, run.Column[int64])
 }
 
 // Save names the rows twice, so that no plan joins the whole table to the arrays.

@@ -132,12 +132,18 @@ func exec(ctx context.Context, c run.Conn, st run.Stmt) (int64, error) {
 	return result.Affected, nil
 }
 
-// returning runs a write that returns at most one row.
-func returning(ctx context.Context, c run.Conn, st run.Stmt, dest ...any) (found bool, err error) {
+// collect runs a write that returns rows, through read.
+func collect[T any](ctx context.Context, c run.Conn, st run.Stmt, read func(context.Context, run.Conn, run.Stmt) (T, error)) (result T, err error) {
 	st.Writes = true
 	err = alone(ctx, c, func(ctx context.Context, c run.Conn) (err error) {
-		found, err = c.Row(ctx, st, dest...)
+		result, err = read(ctx, c, st)
 		return err
 	})
+	return result, err
+}
+
+// returning runs a write that returns at most one row.
+func returning(ctx context.Context, c run.Conn, st run.Stmt, dest ...any) (bool, error) {
+	found, err := collect(ctx, c, st, func(ctx context.Context, c run.Conn, st run.Stmt) (bool, error) { return c.Row(ctx, st, dest...) })
 	return found && err == nil, err
 }
