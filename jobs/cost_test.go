@@ -162,12 +162,15 @@ func TestABurstIntoAnAnalyzedEmptyTableIsNotScanned(t *testing.T) {
 	a.enqueue(kind, "delayed", jobs.Delay(time.Hour))
 	a.multiply("seq > 0", 13)
 	a.enqueue(kind, "x")
-	scans := func() (n int64) {
+	counts := func() (n struct{ IdxScan, SeqTupRead int64 }) {
 		a.rowsRead() // brings the counts up to date
-		require.NoError(t, a.db.Raw("SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelid = 'inkan_jobs_pkey'::regclass").Scan(&n).Error)
+		require.NoError(t, a.db.Raw("SELECT i.idx_scan, seq_tup_read FROM pg_stat_user_indexes i JOIN pg_stat_user_tables USING (relid) "+
+			"WHERE indexrelid = 'inkan_jobs_pkey'::regclass").Scan(&n).Error)
 		return n
 	}
-	before := scans()
+	before := counts()
 	a.drain()
-	assert.GreaterOrEqual(t, scans()-before, int64(3), "the claim goes by the primary key once, and the success twice")
+	after := counts()
+	assert.GreaterOrEqual(t, after.IdxScan-before.IdxScan, int64(2), "the claim and the success go by the primary key")
+	assert.Equal(t, before.SeqTupRead, after.SeqTupRead)
 }

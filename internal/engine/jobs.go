@@ -63,12 +63,15 @@ type Job struct {
 // Detail is how much of a job to read.
 type Detail int
 
-// Each has one more of a job's JSON columns than the last.
+// From Bare to WithArgs, each has one more of a job's JSON columns than the last.
 const (
 	Bare Detail = iota
 	WithNotes
 	WithResult
 	WithArgs
+	// ToRun is only what an attempt needs: Seq, Line, Turn, ID, the two keys, the
+	// two numbers of attempts, Notes and Args.
+	ToRun
 )
 
 // NewJob is a job to insert.
@@ -137,7 +140,7 @@ type Jobs interface {
 	// Peek returns the places at the head of some lines, in no order, and the time.
 	Peek(ctx context.Context, c run.Conn, shares []Share) (heads []Place, now int64, err error)
 	// Claim moves jobs to a worker's line and a turn there, and counts an attempt for
-	// each. It returns them as they were, with their arguments.
+	// each. It returns them as they were, as [ToRun] says.
 	Claim(ctx context.Context, c run.Conn, shares []Share, worker, turn int64) ([]Job, error)
 	// Succeed finishes the jobs that are still at those places, and returns their
 	// Seqs. They all get the Retention of like, and its Notes and Output unless nil.

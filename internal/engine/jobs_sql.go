@@ -48,6 +48,9 @@ func (t *JobTables) Exec(ctx context.Context, c run.Conn, query string, args ...
 
 // Columns is what ScanJobs reads.
 func (t *JobTables) Columns(detail Detail) string {
+	if detail == ToRun {
+		return "seq, line, turn, COALESCE(id, ''), unique_key, limit_key, attempts, max_attempts, " + t.Text("notes") + ", " + t.Text("args")
+	}
 	list := "seq, scope, state, line, turn, gate, COALESCE(id, ''), queue, kind, unique_key, limit_key, limit_count, priority, " +
 		"attempts, max_attempts, created, due, started, finished, retention, " + t.Clock
 	for _, column := range []string{"notes", "result", "args"}[:detail] {
@@ -56,13 +59,21 @@ func (t *JobTables) Columns(detail Detail) string {
 	return list
 }
 
-// ScanJobs runs a query of Columns.
-func ScanJobs(ctx context.Context, c run.Conn, st run.Stmt, detail Detail) (jobs []Job, err error) {
-	var j Job
-	dest := append([]any{
+// fields is where the Columns of a detail go.
+func (j *Job) fields(detail Detail) []any {
+	if detail == ToRun {
+		return []any{&j.Seq, &j.Line, &j.Turn, &j.ID, &j.UniqueKey, &j.LimitKey, &j.Attempts, &j.MaxAttempts, &j.Notes, &j.Args}
+	}
+	return append([]any{
 		&j.Seq, &j.Scope, &j.State, &j.Line, &j.Turn, &j.Gate, &j.ID, &j.Queue, &j.Kind, &j.UniqueKey, &j.LimitKey, &j.Limit, &j.Priority,
 		&j.Attempts, &j.MaxAttempts, &j.Created, &j.Due, &j.Started, &j.Finished, &j.Retention, &j.Now,
 	}, []any{&j.Notes, &j.Output, &j.Args}[:detail]...)
+}
+
+// ScanJobs runs a query of Columns.
+func ScanJobs(ctx context.Context, c run.Conn, st run.Stmt, detail Detail) (jobs []Job, err error) {
+	var j Job
+	dest := j.fields(detail)
 	err = c.Each(ctx, st, func(rows *sql.Rows) error {
 		err := rows.Scan(dest...)
 		jobs = append(jobs, j)

@@ -78,11 +78,11 @@ func (t *SteppedJobs) AtGates(ctx context.Context, c run.Conn, shares []Share) (
 
 // Claim implements [Jobs].
 func (t *SteppedJobs) Claim(ctx context.Context, c run.Conn, shares []Share, worker, turn int64) (jobs []Job, err error) {
-	pick := "SELECT " + t.Columns(WithArgs) + " FROM " + t.InLines() + "line = ? AND turn >= ? ORDER BY turn, seq LIMIT ?" + t.Locking(c)
+	pick := "SELECT " + t.Columns(ToRun) + " FROM " + t.InLines() + "line = ? AND turn >= ? ORDER BY turn, seq LIMIT ?" + t.Locking(c)
 	err = t.Tx(ctx, c, func(ctx context.Context, c run.Conn) error {
 		jobs = nil
 		for _, s := range shares {
-			picked, err := ScanJobs(ctx, c, t.Stmt(c, pick, s.Line, s.From, s.Count), WithArgs)
+			picked, err := ScanJobs(ctx, c, t.Stmt(c, pick, s.Line, s.From, s.Count), ToRun)
 			if jobs = append(jobs, picked...); err != nil {
 				return err
 			}

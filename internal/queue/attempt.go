@@ -25,7 +25,8 @@ type Kind struct {
 	Run     func(context.Context, *Attempt) Verdict
 }
 
-// Attempt is a job in the process that runs it. Its Job does not change.
+// Attempt is a job in the process that runs it. Its Job does not change, and
+// for a queued one has only its Kind, its State and what [engine.ToRun] reads.
 type Attempt struct {
 	*Job
 	crew     *crew

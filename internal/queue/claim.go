@@ -65,13 +65,21 @@ func (cl *claimer) round(ctx context.Context, c *crew) (started int, again bool,
 	}
 	for _, row := range rows {
 		j, kind := decode(row), kinds[row.Line&^1]
-		j.Noted.Suspect = row.Line%2 == 1
+		j.Kind, j.Noted.Suspect = kind.Name, row.Line%2 == 1
 		j.State, j.Line, j.Turn, j.Attempts, j.MaxAttempts = engine.JobRunning, c.line, claim, j.Attempts+1, cmp.Or(j.MaxAttempts, kind.MaxAttempts)
 		a := c.begin(ctx, j, kind, cl.plan.Settings, cl.worker)
 		cl.started(a)
 		go a.run()
 	}
 	return len(rows), true, nil
+}
+
+// hasFullClaim reports whether the line that is being drained has free workers for the largest claim.
+func (cl *claimer) hasFullClaim() bool {
+	kinds := cl.plan.Kinds()
+	free, _ := cl.room(kinds)
+	kind := kinds[cl.streak.Line]
+	return kind != nil && free[kind.Queue] == engine.MaxList
 }
 
 // choose decides how many jobs to claim from which lines: for each queue, the

@@ -66,7 +66,11 @@ const (
 func describe(name string) ([]*schema.Table, error) {
 	marks, err := schema.Parse(name+marksSuffix, &markRow{})
 	jobs, other := schema.Parse(name, &jobRow{})
-	return []*schema.Table{marks, jobs}, errors.Join(err, other)
+	if err = errors.Join(err, other); err != nil {
+		return nil, err
+	}
+	jobs.Moves = true // to a worker's line, and on to its last
+	return []*schema.Table{marks, jobs}, nil
 }
 
 // Migrations returns the statements of each migration, the first first. A

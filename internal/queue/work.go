@@ -60,6 +60,9 @@ func (cl *claimer) keepClaiming(ctx context.Context, c *crew) {
 		case started > 0:
 			now := time.Now()
 			cl.stirred.Store(&now)
+			if cl.hasFullClaim() {
+				continue
+			}
 			// Quick jobs are about to return, and waiting for them saves a claim that is half empty.
 			for until := now.Add(now.Sub(began) / 2); started > 1 && cl.busy() > before && time.Now().Before(until); {
 				group.Sleep(context.Background(), time.Until(until), cl.wake)

@@ -27,6 +27,8 @@ type Table struct {
 	Fields  []*gormschema.Field
 	Primary *gormschema.Field
 	Indexes []Index
+	// Moves is set if each new row will soon change an indexed column twice.
+	Moves bool
 }
 
 // Index is an index other than the primary key.

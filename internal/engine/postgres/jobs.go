@@ -160,20 +160,22 @@ func (j *jobs) AtGates(ctx context.Context, c run.Conn, shares []engine.Share) (
 // Claim returns the rows as it picked them. Its UPDATE runs although nothing reads from it.
 func (j *jobs) Claim(ctx context.Context, c run.Conn, shares []engine.Share, worker, turn int64) ([]engine.Job, error) {
 	st := j.stmt(c, "WITH picked AS ("+
-		eachShare(shares, "SELECT * FROM "+j.InLines()+"line = l AND turn >= since ORDER BY turn, seq LIMIT n FOR UPDATE SKIP LOCKED")+"), "+
+		eachShare(shares, "SELECT "+j.Columns(engine.ToRun)+" FROM "+j.InLines()+"line = l AND turn >= since ORDER BY turn, seq LIMIT n FOR UPDATE SKIP LOCKED")+"), "+
 		"claimed AS (UPDATE "+j.Jobs+" SET state = ?, line = ?, turn = ?, attempts = attempts + 1, started = "+j.Clock+
 		" WHERE seq = ANY(ARRAY(SELECT seq FROM picked))) "+
-		"SELECT "+j.Columns(engine.WithArgs)+" FROM picked", append(shareColumns(shares), engine.JobRunning, worker, turn)...)
+		"SELECT * FROM picked", append(shareColumns(shares), engine.JobRunning, worker, turn)...)
 	return collect(ctx, c, st, func(ctx context.Context, c run.Conn, st run.Stmt) ([]engine.Job, error) {
-		return engine.ScanJobs(ctx, c, st, engine.WithArgs)
+		return engine.ScanJobs(ctx, c, st, engine.ToRun)
 	})
 }
 
+// Succeed passes over a job that has changed since the statement began, since it cannot see that row's ctid.
 func (j *jobs) Succeed(ctx context.Context, c run.Conn, places []engine.Place, like *engine.Job) (done []int64, err error) {
 	lists := columns(places, func(p engine.Place) []any { return []any{p.Seq, p.Line, p.Turn} })
-	// The sums keep the planner from the index of lines, where a worker's finished jobs linger.
-	st := j.stmt(c, j.SucceedSQL()+" WHERE seq = ANY(ARRAY(SELECT job.seq FROM unnest(?, ?, ?) p (s, l, t), "+
-		"LATERAL (SELECT seq FROM "+j.Jobs+" WHERE seq = s AND line + 0 = l AND turn + 0 = t FOR UPDATE SKIP LOCKED) job)) RETURNING seq", engine.SucceedArgs(like, lists...)...)
+	// IS TRUE makes the places a hash, and no join: that could go by the index of lines, where a worker's finished jobs linger.
+	st := j.stmt(c, j.SucceedSQL()+" WHERE ctid = ANY(ARRAY(SELECT ctid FROM "+j.Jobs+" WHERE seq IN ? AND "+
+		"((seq, line, turn) IN (SELECT * FROM unnest(?, ?, ?))) IS TRUE FOR UPDATE SKIP LOCKED)) RETURNING seq",
+		engine.SucceedArgs(like, slices.Concat(lists[:1], lists)...)...)
 	return collect(ctx, c, st, run.Column[int64])
 }
 

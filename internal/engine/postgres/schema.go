@@ -43,11 +43,22 @@ func define(field *gormschema.Field) string {
 // for it to grow again.
 const storage = " WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = false)"
 
+// roomy is for the unique indexes of a table whose rows move. Each move adds an
+// entry beside the row's first, and a full page would be searched for dead ones, or split.
+const roomy = "WITH (fillfactor = 33)"
+
 // DDL implements [engine.Engine].
 func (Engine) DDL(t *schema.Table) []string {
 	statements := []string{quotes.Create(t, define) + storage}
+	if t.Moves {
+		statements[0] = strings.Replace(statements[0], "PRIMARY KEY", "PRIMARY KEY "+roomy, 1)
+	}
 	for _, ix := range t.Indexes {
-		statements = append(statements, quotes.CreateIndex(t, ix))
+		create := quotes.CreateIndex(t, ix)
+		if t.Moves && ix.Unique {
+			create += " " + roomy
+		}
+		statements = append(statements, create)
 	}
 	return statements
 }
