@@ -34,7 +34,7 @@ func New(g *group.Group, table engine.Store) *Store {
 	writes := sched.New(g, sched.Config[*engine.Op]{Use: run.WriteBatch, MaxKeys: batchKeys, SQL: table.WriteSQL, Send: table.Apply})
 	reader := func(keys, limit int) *sched.Queue[*engine.Read] {
 		return sched.New(g, sched.Config[*engine.Read]{
-			Use: run.ReadBatch, MaxKeys: keys, SQL: table.ReadSQL, Beside: writes,
+			Use: run.ReadBatch, MaxKeys: keys, SQL: table.ReadSQL, Beside: &writes.Callers,
 			Send: func(ctx context.Context, c run.Conn, reads []*engine.Read) error {
 				if len(reads) == 1 {
 					return table.Get(ctx, c, reads, math.MaxInt32)

@@ -106,7 +106,7 @@ func (q *Queue[T]) sendNext() {
 	q.flights = append(q.flights, f)
 	q.dispatch()
 	if len(b.calls) > fewCallers {
-		q.crowdSeen.Store(&f.began)
+		q.Callers.crowdSeen.Store(&f.began)
 	}
 	q.fly(conn, f, b.calls)
 	q.land(f)
@@ -180,6 +180,8 @@ func (q *Queue[T]) send(ctx context.Context, conn run.Conn, calls []*call[T]) {
 	}
 	// A row that all wanted is hot, and a batch that stalled as a whole would do so again.
 	atOnce := err != nil || !slices.ContainsFunc(calls, func(c *call[T]) bool { return c.key != calls[0].key })
+	q.waking.add() // or the first to wake would pass for the last
+	defer q.waking.done()
 	for _, c := range calls {
 		failure := err
 		if err == nil {

@@ -1,7 +1,7 @@
 package sched
 
 import (
-	"runtime"
+	"math"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/group"
@@ -11,7 +11,7 @@ const (
 	// enoughCallers is how many make a batch that is not worth holding back.
 	enoughCallers = 64
 	// Up to smallCrowd callers are waited for as long as a batch takes. The wait for
-	// more is shorter: half of that for twice as many.
+	// more is shorter: about a third of that for twice as many.
 	smallCrowd = 8
 )
 
@@ -44,11 +44,13 @@ func (q *Queue[T]) arrived() {
 func (q *Queue[T]) gather() {
 	if !q.writes() {
 		// A read is too quick to wait for anybody, but callers that have just been woken can still join.
+		limit := q.usual
 		q.mu.Unlock()
-		runtime.Gosched()
+		q.waking.wait(q.group.Context(), limit)
 		q.mu.Lock()
 	} else if q.wanted > q.callers {
-		wait, gathered := q.usual*smallCrowd/time.Duration(max(q.wanted, smallCrowd)), make(chan struct{}, 1)
+		share := math.Pow(min(smallCrowd/float64(q.wanted), 1), 1.5)
+		wait, gathered := time.Duration(float64(q.usual)*share), make(chan struct{}, 1)
 		q.gathered = gathered
 		q.mu.Unlock()
 		group.Sleep(q.group.Context(), wait, gathered)

@@ -6,12 +6,12 @@
 package sched
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/inkanstore/inkanstore/internal/engine"
@@ -47,15 +47,16 @@ type Config[T Item] struct {
 	// key, or 0 for no limit.
 	MaxKeys, MaxPerKey int
 	// Beside is a queue that shares its callers with this one, or nil.
-	Beside interface{ Crowded() bool }
+	Beside *Callers
 }
 
 // Queue schedules one kind of call.
 type Queue[T Item] struct {
 	Config[T]
-	group     *group.Group
-	ctx       context.Context           // for batches
-	crowdSeen atomic.Pointer[time.Time] // when it last served more than a few at once
+	Callers Callers
+	group   *group.Group
+	ctx     context.Context // for batches
+	waking  *waking         // Beside's, if there is one
 
 	mu      sync.Mutex // guards all below, and every bundle, call and flight
 	bundles map[key]*bundle[T]
@@ -104,6 +105,8 @@ type call[T Item] struct {
 // New returns a Queue whose goroutines belong to g.
 func New[T Item](g *group.Group, config Config[T]) *Queue[T] {
 	q := &Queue[T]{Config: config, group: g, bundles: map[key]*bundle[T]{}}
+	q.Callers.waking.over = make(chan struct{}, 1)
+	q.waking = &cmp.Or(config.Beside, &q.Callers).waking
 	q.ctx, _ = group.Trailing(context.Background(), g.Context(), closeGrace)
 	context.AfterFunc(g.Context(), func() {
 		q.mu.Lock()
@@ -118,12 +121,6 @@ func New[T Item](g *group.Group, config Config[T]) *Queue[T] {
 }
 
 func (q *Queue[T]) writes() bool { return q.Use != run.ReadBatch }
-
-// Crowded reports whether the queue has just served a crowd.
-func (q *Queue[T]) Crowded() bool {
-	seen := q.crowdSeen.Load()
-	return seen != nil && time.Since(*seen) < minPatience
-}
 
 // Do sends a call for a key, with size bytes, alone or with others. GORM's
 // callbacks run once, around it all and on this goroutine. If it fails, item may
@@ -175,6 +172,7 @@ func (q *Queue[T]) schedule(ctx context.Context, conn run.Conn, k key, size int,
 	q.arrived()
 	q.dispatch()
 	q.mu.Unlock()
+	defer q.waking.done()
 	select {
 	case <-c.done:
 		return c.err
@@ -190,7 +188,7 @@ func (q *Queue[T]) tryDirect(ctx context.Context, c run.Conn, k key, item T, now
 		use = run.Direct
 	}
 	few := fewCallers
-	if q.Beside != nil && q.Beside.Crowded() {
+	if q.Beside != nil && q.Beside.crowded() {
 		few = 1 // that queue's callers are about to come here, all at once
 	}
 	q.mu.Lock()
@@ -237,6 +235,7 @@ func (q *Queue[T]) finish(c *call[T], err error) {
 	if !c.over {
 		c.err, c.over = err, true
 		q.callers--
+		q.waking.add()
 		close(c.done)
 	}
 }

@@ -15,6 +15,16 @@ func param(n int, kind string) string {
 	return "(SELECT $" + strconv.Itoa(n) + "::" + kind + "[])::" + kind + "[]"
 }
 
+// unnest is the SQL for rows whose columns are array parameters of those types, from $1 on.
+// The planner goes by the longest, so only one need be hidden.
+func unnest(kinds ...string) string {
+	list := param(1, kinds[0])
+	for i, kind := range kinds[1:] {
+		list += ", $" + strconv.Itoa(i+2) + "::" + kind + "[]"
+	}
+	return "unnest(" + list + ")"
+}
+
 func (a *array) next() []byte {
 	if len(a.text) == 0 {
 		return append(make([]byte, 0, 256), '{')

@@ -10,7 +10,7 @@ import (
 )
 
 // A batch of the common writes is one statement. For each key it is given a
-// plan: what to write, and whether to do so if the key is live and if it is not.
+// plan: what to write, and in which of the key's states to do so.
 // It locks the rows, follows the plans, and returns the rows as they were, from
 // which [engine.Decide] gives each call its result.
 //
@@ -19,25 +19,25 @@ import (
 
 func batchSQL(t, skip string) string {
 	return `WITH met AS MATERIALIZED (
-		SELECT p.*, t.k IS NOT NULL AS found, t.v AS old_v, t.e AS old_e, t.k IS NOT NULL AND ` + live + ` AS live,
+		SELECT p.*, t.k IS NOT NULL AS found, t.v AS old_v, t.e AS old_e,
+			CASE WHEN t.k IS NULL THEN 1 WHEN ` + live + ` THEN 4 WHEN ` + claimed + ` THEN 2 ELSE 1 END AS state,
 			t.k IS NULL AND (SELECT true FROM ` + t + ` WHERE k = p.k) IS NOT NULL AS held,
 			CASE WHEN p.step IS NULL THEN false WHEN ` + smallCount + ` THEN t.v::bigint BETWEEN p.lowest AND p.highest END AS countable
-		FROM unnest(` + param(1, "bytea") + `, ` + param(2, "text") + `, ` + param(3, "bigint") + `, ` +
-		param(4, "bool") + `, ` + param(5, "bool") + `, ` + param(6, "bigint") + `, ` + param(7, "bigint") + `, ` + param(8, "bigint") + `)
-			p (k, v, ttl, if_dead, if_live, step, lowest, highest)
+		FROM ` + unnest("bytea", "text", "bigint", "int", "text", "bigint", "bigint", "bigint") + `
+			p (k, v, ttl, states, wanted, step, lowest, highest)
 		LEFT JOIN LATERAL (SELECT k, v, e FROM ` + t + ` WHERE k = p.k FOR NO KEY UPDATE` + skip + `) t ON true
 		WHERE ` + limitWait("$10") + `
 	), written AS (
 		INSERT INTO ` + t + ` AS t (k, v, e)
 		SELECT k,
-			CASE WHEN live AND countable THEN (old_v::bigint + step)::text ELSE COALESCE(v, old_v) END,
-			CASE WHEN live AND countable THEN old_e ELSE ` + later("ttl") + ` END
-		FROM met WHERE CASE WHEN live THEN if_live OR countable ELSE if_dead AND NOT held END
-		ON CONFLICT (k) DO UPDATE SET v = excluded.v, e = excluded.e WHERE t.k IN (SELECT k FROM met WHERE found)
+			CASE WHEN state = 4 AND countable THEN (old_v::bigint + step)::text ELSE COALESCE(v, old_v) END,
+			CASE WHEN state = 4 AND countable THEN old_e ELSE ` + later("ttl") + ` END
+		FROM met WHERE (state = 4 AND countable) OR (state & states > 0 AND NOT held AND (state = 1 OR wanted IS NULL OR old_v = wanted))
+		ON CONFLICT (k) DO UPDATE SET v = excluded.v, e = excluded.e WHERE t.k = ANY(ARRAY(SELECT k FROM met WHERE found))
 		RETURNING k
 	)
-	SELECT found, held, k IN (SELECT k FROM written),
-		CASE WHEN octet_length(old_v) <= $9 THEN old_v END, ` + between(now, "old_e") + ` FROM met`
+	SELECT found, held, k = ANY(ARRAY(SELECT k FROM written)),
+		CASE WHEN octet_length(old_v) <= $9 OR old_v = wanted THEN old_v END, ` + between(now, "old_e") + ` FROM met`
 }
 
 func (s *store) applyAll(ctx context.Context, c run.Conn, ops []*engine.Op) error {
@@ -128,7 +128,7 @@ func (s *store) decide(ctx context.Context, c run.Conn, ops []*engine.Op, wait a
 // lockSQL reads the rows that it can lock. One that it cannot has no value and no time left.
 func lockSQL(t, skip string) string {
 	return `SELECT p.k, t.k IS NULL, CASE WHEN octet_length(t.v) <= $2 THEN t.v END, ` + between(now, "t.e") + `
-		FROM unnest(` + param(1, "bytea") + `) p (k)
+		FROM ` + unnest("bytea") + ` p (k)
 		LEFT JOIN LATERAL (SELECT k, v, e FROM ` + t + ` WHERE k = p.k FOR NO KEY UPDATE` + skip + `) t ON true
 		WHERE t.k IS NOT NULL OR (SELECT true FROM ` + t + ` WHERE k = p.k)`
 }
@@ -164,7 +164,7 @@ func writeSQL(t string) string {
 		INSERT INTO ` + t + ` AS t (k, v, e)
 		SELECT k, COALESCE(v, (SELECT v FROM ` + t + ` WHERE k = p.k)),
 			CASE WHEN keep_ttl THEN (SELECT e FROM ` + t + ` WHERE k = p.k) + COALESCE(ttl, 0) * interval '1 microsecond' ELSE ` + later("ttl") + ` END
-		FROM unnest(` + param(1, "bytea") + `, ` + param(2, "text") + `, ` + param(3, "bigint") + `, ` + param(4, "bool") + `) p (k, v, ttl, keep_ttl)
+		FROM ` + unnest("bytea", "text", "bigint", "bool") + ` p (k, v, ttl, keep_ttl)
 		WHERE ` + limitWait("$6") + `
 		ON CONFLICT (k) DO UPDATE SET v = excluded.v, e = excluded.e WHERE t.k <> ALL(` + param(5, "bytea") + `)
 		RETURNING k

@@ -19,7 +19,7 @@ import (
 func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func randomValue(random *rand.Rand) []byte {
-	return []byte(oneOf(random, "0", "7", "-0", "42.0", "1.5", "999999999999999999", "9223372036854775807", "null", `"a\\\"{,}"`))
+	return []byte(oneOf(random, "0", "7", "-0", "-12", `"1-2"`, "42.0", "1.5", "999999999999999999", "9223372036854775807", "null", `"a\\\"{,}"`))
 }
 
 func randomOp(random *rand.Rand, key string, lastKind engine.Kind) engine.Op {
@@ -37,6 +37,10 @@ func randomOp(random *rand.Rand, key string, lastKind engine.Kind) engine.Op {
 		op.Old = randomValue(random)
 	case engine.Fill:
 		op.Value, op.Old = randomValue(random), randomValue(random)
+	case engine.Stake:
+		op.Value, op.Old, op.TTL = randomValue(random), oneOf(random, nil, randomValue(random)), engine.ClaimTTL
+	case engine.Void: // Apply makes another op of it
+		op.Kind = engine.Delete
 	}
 	return op
 }
@@ -69,12 +73,12 @@ func TestStatementsAgreeWithDecide(t *testing.T) {
 	ctx, plugin, random := t.Context(), core.Of(db), rand.New(rand.NewPCG(1, 2))
 	store, pool := plugin.Engine.Store("inkan_store"), plugin.Tables[core.StoreTable].Background()
 
-	for round := range 800 {
+	for round := range 1500 {
 		read := &engine.Read{Kind: engine.GetMany}
 		rows := map[string]engine.Entry{}
 		var stored []engine.Change
 		var ops, model []*engine.Op
-		lastKind := oneOf(random, engine.Delete, engine.Delete, engine.Fill) // one statement, or a transaction
+		lastKind := oneOf(random, engine.Delete, engine.Stake) // several of the later kinds on a key take a transaction
 		for i := range 1 + random.IntN(3) {
 			key := fmt.Sprint(round, "\x00\\", i)
 			read.Keys, read.Entries = append(read.Keys, key), append(read.Entries, engine.Entry{})
@@ -84,6 +88,9 @@ func TestStatementsAgreeWithDecide(t *testing.T) {
 			}
 			for range oneOf(random, 1, 1, 2, 4) {
 				op := randomOp(random, key, lastKind)
+				if row := rows[key]; op.Old != nil && row.Exists && random.IntN(2) == 0 {
+					op.Old = row.Value
+				}
 				twin := op
 				ops, model = append(ops, &op), append(model, &twin)
 			}

@@ -31,7 +31,7 @@ func (Engine) Events(table string) engine.Events {
 		name: t,
 		head: "SELECT id, c, (extract(epoch FROM at) * 1000000)::bigint FROM " + t,
 		one:  "INSERT INTO " + t + " (c, m, at) VALUES ($1, $2, " + now + ")" + mark,
-		many: "INSERT INTO " + t + " (c, m, at) SELECT c, m, " + now + " FROM unnest(" + param(1, "bytea") + ", " + param(2, "text") + ") p (c, m)" + mark,
+		many: "INSERT INTO " + t + " (c, m, at) SELECT c, m, " + now + " FROM " + unnest("bytea", "text") + " p (c, m)" + mark,
 	}
 }
 

@@ -58,7 +58,7 @@ func (Engine) Locks(table string) engine.Locks {
 				COALESCE(waited, 0), COALESCE(next_grace, 0), ` + clock + `,
 				CASE WHEN token IS NULL OR (leased AND NOT $2::bool) THEN true
 					ELSE (SELECT true FROM ` + t + ` WHERE ` + named + `p.name FOR UPDATE SKIP LOCKED) IS NULL END
-			FROM unnest(` + param(1, "bytea") + `) p (name)
+			FROM ` + unnest("bytea") + ` p (name)
 			LEFT JOIN LATERAL (SELECT ` + lockRow + `, ` + leased + ` AS leased FROM ` + t + ` t WHERE ` + named + `p.name FOR NO KEY UPDATE` + skip + `) t ON true
 			WHERE token IS NOT NULL OR (SELECT true FROM ` + t + ` WHERE ` + named + `p.name)`
 	}
@@ -95,8 +95,7 @@ func (Engine) Locks(table string) engine.Locks {
 		// returns the new names that have a row by now.
 		write: `WITH p AS MATERIALIZED (
 				SELECT action, name, token, owner, holder, description, metadata, ` + later("COALESCE(ttl, 0)") + ` AS expires
-				FROM unnest(` + param(1, "text") + `, ` + param(2, "bytea") + `, ` + param(3, "bigint") + `, ` + param(4, "bigint") + `, ` +
-			param(5, "text") + `, ` + param(6, "text") + `, ` + param(7, "text") + `, ` + param(8, "bigint") + `)
+				FROM ` + unnest("text", "bytea", "bigint", "bigint", "text", "text", "text", "bigint") + `
 					p (action, name, token, owner, holder, description, metadata, ttl)
 				WHERE ` + limitWait("$9") + `
 			), created AS (

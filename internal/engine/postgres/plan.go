@@ -6,23 +6,54 @@ import (
 	"github.com/inkanstore/inkanstore/internal/engine"
 )
 
+// The states of a key, as bits. The batch statement has the same numbers.
+const (
+	isMissing = 1
+	isClaimed = 2
+	isLive    = 4
+)
+
 // plan is what some ops on one key come to, whatever its row holds.
 type plan struct {
 	engine.Change
-	// The change is written if the key is not live, if it is, or both.
-	ifDead, ifLive bool
+	// The change is written if the key is in one of these states. If old is not nil,
+	// a key that is not missing must also have that value.
+	states int64
+	old    []byte
 	// If counts is set, step is added to a live count from lowest to highest.
 	counts                bool
 	step, lowest, highest int64
 }
 
-// planOf tries one key's ops on a missing row and on a live one. Not all have a
-// plan: what they write may depend on more than that, or differ between the two.
+// planOf returns the plan for one key's ops. Not all have one: what they write may
+// depend on more than the key's state, or differ from state to state.
 func planOf(ops []*engine.Op) (p plan, ok bool) {
+	op := ops[0]
+	p.Change = engine.Change{Key: op.Key, Value: op.Value, TTL: op.TTL}
+	switch {
+	case len(ops) > 1:
+		return planBlind(ops)
+	case op.Kind == engine.DeleteIf:
+		p.Change, p.states = engine.Tombstone(op.Key), isLive
+	case op.Kind == engine.Fill:
+		p.states = isClaimed
+	case op.Kind == engine.Stake:
+		p.states = isMissing | isLive
+	default:
+		return planBlind(ops)
+	}
+	if p.old = op.Old; p.old == nil {
+		p.states &= isMissing
+	}
+	return p, true
+}
+
+// planBlind is for ops that compare no value. It tries them on a missing row and on a live one.
+func planBlind(ops []*engine.Op) (p plan, ok bool) {
 	const huge = 1 << 61 // beyond every small count and sum of small steps
 	key := ops[0].Key
 	if dead := engine.Decide(ops, nil); len(dead) > 0 {
-		p.Change, p.ifDead = dead[0], true
+		p.Change, p.states = dead[0], isMissing|isClaimed
 	}
 	p.Key, p.lowest, p.highest = key, -huge, huge
 	overwrites, expires := false, false
@@ -57,19 +88,20 @@ func planOf(ops []*engine.Op) (p plan, ok bool) {
 		change = engine.Tombstone(key)
 	}
 	same := p.TTL == change.TTL && change.Value != nil && slices.Equal(p.Value, change.Value)
-	p.Change, p.ifLive = change, true
-	return p, same || !p.ifDead
+	ok = same || p.states == 0
+	p.Change, p.states = change, p.states|isLive
+	return p, ok
 }
 
 // plans is the batch statement's arrays.
-type plans struct{ keys, values, ttls, ifDead, ifLive, steps, lowest, highest array }
+type plans struct{ keys, values, ttls, states, olds, steps, lowest, highest array }
 
 func (a *plans) add(p plan) {
 	a.keys.addBytes(p.Key)
 	a.values.addText(p.Value)
 	a.ttls.addMicros(engine.Micros(p.TTL))
-	a.ifDead.addBool(p.ifDead)
-	a.ifLive.addBool(p.ifLive)
+	a.states.addInt(p.states)
+	a.olds.addText(p.old)
 	if p.counts {
 		a.steps.addInt(p.step)
 	} else {
@@ -80,5 +112,5 @@ func (a *plans) add(p plan) {
 }
 
 func (a *plans) args(more ...any) []any {
-	return append([]any{a.keys.arg(), a.values.arg(), a.ttls.arg(), a.ifDead.arg(), a.ifLive.arg(), a.steps.arg(), a.lowest.arg(), a.highest.arg()}, more...)
+	return append([]any{a.keys.arg(), a.values.arg(), a.ttls.arg(), a.states.arg(), a.olds.arg(), a.steps.arg(), a.lowest.arg(), a.highest.arg()}, more...)
 }

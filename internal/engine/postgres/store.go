@@ -16,8 +16,8 @@ const (
 	claimed = "t.e < " + now + " - interval '50 years'"
 	expired = "(" + now + " - interval '1 year')"
 	// smallCount holds for a number to which any sum of small steps can be added in SQL.
-	// Other values are for [engine.Decide] to judge.
-	smallCount = "t.v ~ '^-?[0-9]{1,18}$'"
+	// Other values are for [engine.Decide] to judge. A regular expression would be slower.
+	smallCount = "(octet_length(t.v) <= 18 AND rtrim(t.v, '0123456789') IN ('', '-') AND t.v NOT IN ('', '-'))"
 	smallStep  = 1e15
 )
 
@@ -47,11 +47,11 @@ func (Engine) Store(table string) engine.Store {
 			" FROM " + t + " WHERE k = ANY(" + param(1, "bytea") + ") ORDER BY k LIMIT (SELECT cardinality($1::bytea[]))",
 
 		// It locks keys until the transaction ends, and gives a missing one an expired row.
-		reserve: insert + "SELECT k, 'null', " + expired + " FROM unnest(" + param(1, "bytea") + ") k WHERE " + limitWait("$2") +
+		reserve: insert + "SELECT k, 'null', " + expired + " FROM " + unnest("bytea") + " k WHERE " + limitWait("$2") +
 			" ON CONFLICT (k) DO UPDATE SET e = t.e WHERE false",
 
 		setAll: insert + "SELECT k, v, " + later("ttl") +
-			" FROM unnest(" + param(1, "bytea") + ", " + param(2, "text") + ", " + param(3, "bigint") + ") p (k, v, ttl)" +
+			" FROM " + unnest("bytea", "text", "bigint") + " p (k, v, ttl)" +
 			" WHERE " + limitWait("$4") + overwrite,
 
 		lock:  bothWays(func(skip string) string { return lockSQL(t, skip) }),
