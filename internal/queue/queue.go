@@ -60,8 +60,9 @@ func Of(c *core.Core, name string) *Table {
 		t := &Table{core: c, name: name, rows: c.Engine.Jobs(name, name+marksSuffix), crews: map[time.Duration]*crew{}}
 		t.writer, t.joining = signal(), signal()
 		t.route = c.Router.Table(name, t.setUp)
+		insertSQL := t.rows.InsertSQL()
 		t.inserts = sched.New(c.Group, sched.Config[*engine.NewJob]{
-			Use: run.WriteBatch, MaxKeys: 128, Send: t.rows.Insert, SQL: func(*engine.NewJob) string { return t.rows.InsertSQL() },
+			Use: run.WriteBatch, MaxKeys: 128, Send: t.rows.Insert, SQL: func(*engine.NewJob) string { return insertSQL },
 		})
 		// Only the background batches edits, so no log shows their SQL.
 		t.edits = sched.New(c.Group, sched.Config[*edit]{
