@@ -48,7 +48,7 @@ func behaviours() []behaviour {
 		lockBehaviours, guardBehaviours, waitingBehaviours,
 		eventBehaviours, sweepBehaviours, hookBehaviours, secretBehaviours,
 		schemaBehaviours, handleBehaviours, inkanBehaviours, lifecycleBehaviours, processBehaviours,
-		postgresBehaviours,
+		postgresBehaviours, packageBehaviours,
 	)
 }
 
@@ -173,7 +173,7 @@ func gormSetups(server setup) []setup {
 
 		{name: "tables-by-ddl", database: server.madeFromDDL},
 		{name: "tables-by-auto-migrate", database: migratedByTheApp(server.empty)},
-		{name: "tables-four-grants", database: func(t testing.TB) string { return asUserWith(t, server.start(t).dsn, fourGrants) }},
+		{name: "tables-four-grants", database: server.withFourGrants},
 	}
 }
 

@@ -51,7 +51,7 @@ func (s setup) withOwnDatabase(name string, place placement) setup {
 			return s.empty(t)
 		},
 		plugins: func(t testing.TB, _ string, n *node) []gorm.Plugin {
-			return place(dbresolver.Register(dbresolver.Config{Sources: n.via(t, own)}, "inkan_store", "inkan_events", "inkan_locks"), n.plugin)
+			return place(dbresolver.Register(dbresolver.Config{Sources: n.via(t, own)}, "inkan_store", "inkan_events", "inkan_locks", "inkan_jobs"), n.plugin)
 		},
 	}
 }

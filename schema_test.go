@@ -10,6 +10,7 @@ import (
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/testdb"
+	"github.com/inkanstore/inkanstore/jobs"
 )
 
 var schemaBehaviours = []behaviour{
@@ -216,6 +217,15 @@ func asUserWith(t testing.TB, dsn string, grants []string) string {
 		execAll(t, admin, fmt.Sprintf("GRANT %s ON %s TO %s", strings.Join(grants, ", "), table, user))
 	}
 	return theirs
+}
+
+// withFourGrants is a user who cannot create tables, and finds the jobs' too.
+func (s setup) withFourGrants(t testing.TB) string {
+	dsn := s.start(t).dsn
+	statements, err := jobs.DDL(testdb.Dialector(dsn).Name())
+	require.NoError(t, err)
+	execAll(t, plainPool(t, dsn), statements...)
+	return asUserWith(t, dsn, fourGrants)
 }
 
 func missingGrantsAreNamed(f *fixture) {

@@ -92,6 +92,32 @@ func TestCallsThatWaitForAnIDHoldUpNoOtherWrite(t *testing.T) {
 	})
 }
 
+// InnoDB locks the gaps around a deleted id that is inserted again, and new jobs' ids sort just before this one.
+func TestAReusedIDInAnOpenTransactionHoldsUpNoOtherJob(t *testing.T) {
+	eachServer(t, func(t *testing.T, a *app) {
+		kind, id := a.define("k", nil), jobs.ID("reindex")
+		a.enqueue(kind, "first", id)
+		a.drain()
+		snapshot := a.db.Begin() // keeps the deleted row from being purged
+		defer snapshot.Rollback()
+		require.NoError(t, snapshot.Table("inkan_jobs").Count(new(int64)).Error)
+		require.NoError(t, a.Delete(t.Context(), "reindex"))
+
+		tx := a.db.Begin()
+		defer tx.Rollback()
+		a.enqueue(kind.WithTx(tx), "again", id)
+		ctx, cancel := context.WithTimeout(t.Context(), patience/4)
+		defer cancel()
+		for _, opts := range [][]jobs.EnqueueOption{nil, {jobs.ID("a")}, {jobs.ID("z")}} {
+			_, err := kind.Enqueue(ctx, "other", opts...)
+			require.NoError(t, err)
+		}
+		require.NoError(t, tx.Commit().Error)
+		assert.ElementsMatch(t, []string{"again", "other", "other", "other"}, strings.Fields(a.drain()))
+		assert.EqualValues(t, 4, a.count("inkan_jobs"))
+	})
+}
+
 func TestASweepEndsWhileJobsKeepComingDue(t *testing.T) {
 	eachServer(t, func(t *testing.T, there *app) {
 		const most = 20

@@ -41,7 +41,7 @@ const (
 
 // Job is a row of the jobs table. Times are Unix milliseconds on the database's clock.
 type Job struct {
-	// Seq is in the order of enqueueing. Scope stands for a prefix and a namespace.
+	// Seq is in the order of enqueueing. Scope, which is even, stands for a prefix and a namespace.
 	Seq, Scope int64
 	State      JobState
 	Line, Turn int64
@@ -81,6 +81,8 @@ type NewJob struct {
 	// DueFromNow and TurnFromNow are 1 if the database's time is to be added to
 	// that column, and else 0.
 	DueFromNow, TurnFromNow int64
+	// Chosen is set if the app chose the id, so that another job may have had it.
+	Chosen bool
 }
 
 // Place is where a job stands.

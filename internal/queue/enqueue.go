@@ -42,7 +42,9 @@ func (r *Request) row() *engine.NewJob {
 		j.Due, fromNow = r.At.Add(time.Millisecond-1).UnixMilli(), 0
 	}
 	j.requeue()
-	return j.newRow(fromNow, fromNow)
+	row := j.newRow(fromNow, fromNow)
+	row.Chosen = r.Chosen
+	return row
 }
 
 func (j *Job) newRow(dueFromNow, turnFromNow int64) *engine.NewJob {
@@ -142,8 +144,7 @@ func (t *Table) add(ctx context.Context, c run.Conn, row *engine.NewJob) (seq in
 
 // withID calls insert, and once more if the id was only taken by a job that has expired.
 //
-// The caller's transaction looks first, because on InnoDB an insert that meets its
-// id locks the gap before that, where other jobs go, until the commit.
+// The caller's transaction looks first, or an insert that met the id would hold that job until the commit.
 func (t *Table) withID(ctx context.Context, c run.Conn, j *Job, insert func() error) error {
 	if !c.InTx() {
 		if err := insert(); !errors.Is(err, ErrExists) {

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"encoding/hex"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -116,6 +117,11 @@ func literal(_ *run.Stmt, arg any) string {
 
 func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (int64, error) {
 	const duplicate = 1062
+	if job.Chosen && c.InTx() {
+		if err := j.fence(ctx, c, job); err != nil {
+			return 0, err
+		}
+	}
 	st := j.InsertStmt(c, "", job)
 	st.Quiet = true
 	result, err := j.insert(ctx, c, st)
@@ -123,6 +129,25 @@ func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (int64, 
 		return 0, nil
 	}
 	return result.InsertID, err
+}
+
+// fence adds and deletes a row on each side of a job's place in the index of ids. An
+// insert that meets its id there, even of a deleted job, locks the gaps on both sides until
+// the commit, and other jobs would wait. Now those gaps end at these two rows. Their scopes
+// are odd, so nobody has them, and random, so they meet no earlier fence.
+func (j *jobs) fence(ctx context.Context, c run.Conn, job *engine.NewJob) error {
+	distance := rand.Int64N(1<<30)*2 + 1 //nolint:gosec // It need not be secret.
+	var seqs []int64
+	for _, scope := range []int64{job.Scope - distance, job.Scope + distance} {
+		// Should it be left behind, it is a job that has expired.
+		post := engine.Job{Scope: scope, ID: job.ID, State: engine.JobCanceled, Line: engine.JobCanceled}
+		result, err := c.Exec(ctx, j.InsertStmt(c, "", &engine.NewJob{Job: post}))
+		if err != nil {
+			return err
+		}
+		seqs = append(seqs, result.InsertID)
+	}
+	return j.Remove(ctx, c, seqs) // by id, MariaDB would lock the gaps outside them
 }
 
 // Save joins the table to the new values. An upsert would lock gaps in the index of ids.
