@@ -1,6 +1,7 @@
 package inkanstore_test
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -261,4 +262,27 @@ func TestPoolsThatGORMOpensOnPostgres(t *testing.T) {
 			require.WithinDuration(t, time.Now().Add(long), entry.Expires.Time, 2*patience)
 		})
 	}
+}
+
+// The tap stands in for a link that has gone silent, on which lib/pq heeds no context.
+func TestStatementsThatLibPQCannotEndLeaveTheAppItsConnections(t *testing.T) {
+	t.Parallel()
+	f := libPQ.start(t).fixture(t, "inkan:")
+	f.pool.SetMaxOpenConns(12)
+	silence, speak := context.WithCancel(f.ctx)
+	defer speak()
+	hook(&f.tap.before, func(st statement) {
+		if strings.Contains(st.SQL, "inkan_store") {
+			<-silence.Done()
+		}
+	})
+	for range 20 {
+		ctx, cancel := context.WithTimeout(f.ctx, 5*brief)
+		f.ErrorIs(errOf(f.store.Get(ctx, "key", nil)), context.DeadlineExceeded)
+		cancel()
+	}
+	f.LessOrEqual(f.pool.Stats().InUse, 9)
+	f.NoError(f.db.WithContext(f.ctx).Exec("SELECT 1").Error)
+	speak()
+	f.no(f.store.Get(f.ctx, "key", nil))
 }

@@ -53,6 +53,7 @@ type budget struct {
 	waiting   [useCount]list.List // of chan struct{}
 	waiters   int
 	leftUntil [useCount][]time.Time // see abandon
+	strays    int                   // see stray
 	turn      Use                   // the use that was last served from waiting
 }
 
@@ -64,8 +65,10 @@ func limitFor(maxOpen int) int {
 	case maxOpen <= 2:
 		return maxOpen
 	}
-	return min(MaxConnections, maxOpen-max(1, maxOpen/4))
+	return min(MaxConnections, notTheApps(maxOpen))
 }
+
+func notTheApps(maxOpen int) int { return maxOpen - max(1, maxOpen/4) }
 
 func (b *budget) allows(use Use, maxOpen int) bool {
 	limit, n := limitFor(maxOpen), &b.inUse
@@ -74,6 +77,9 @@ func (b *budget) allows(use Use, maxOpen int) bool {
 		limit-- // one is kept for renewals
 	}
 	if b.total >= limitFor(maxOpen) || (use != Renewal && b.total-n[Renewal] >= limit) {
+		return false
+	}
+	if maxOpen > 2 && b.total+b.strays >= notTheApps(maxOpen) {
 		return false
 	}
 	if b.oneWriter && use >= Renewal {
@@ -113,6 +119,17 @@ func (b *budget) abandon(use Use, d time.Duration) {
 func (b *budget) abandoned(use Use) int {
 	b.leftUntil[use] = slices.DeleteFunc(b.leftUntil[use], func(end time.Time) bool { return time.Until(end) <= 0 })
 	return len(b.leftUntil[use])
+}
+
+// stray counts a connection that a deaf driver still uses after its caller has left,
+// or with -1 ends that. Strays never take the app's part of the pool. They are not held to
+// MaxConnections, or a few links that have died in silence would stop the plugin for minutes.
+func (b *budget) stray(n int) {
+	maxOpen := b.maxOpen()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.strays += n
+	b.serve(maxOpen)
 }
 
 // take returns a slot if one is free now, and else nil. With queue set, it then

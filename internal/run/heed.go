@@ -15,8 +15,16 @@ func (p *pool) heed(ctx context.Context, fn func(handOver) error) error {
 	if !p.deaf {
 		return fn(func(give func()) bool { give(); return true })
 	}
-	var giving sync.Mutex
+	var giving sync.Mutex // also guards the next two
+	var ended, left bool
 	err := until(ctx, func() error {
+		defer func() {
+			giving.Lock()
+			defer giving.Unlock()
+			if ended = true; left {
+				p.stray(-1)
+			}
+		}()
 		return fn(func(give func()) bool {
 			giving.Lock()
 			defer giving.Unlock()
@@ -29,6 +37,9 @@ func (p *pool) heed(ctx context.Context, fn func(handOver) error) error {
 	})
 	giving.Lock()
 	defer giving.Unlock()
+	if left = !ended; left {
+		p.stray(1)
+	}
 	return err
 }
 
