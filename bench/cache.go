@@ -4,9 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -163,17 +161,4 @@ func openRedisCache(contender, address string, callers int, open *closers) (fetc
 		err = client.DoCache(ctx, client.B().Get().Key(prefix+key).Cache(), ttl).DecodeJSON(&got)
 		return got, err
 	}, nil
-}
-
-// Within returns the rest of each row's name that starts with start, for the page.
-func (r results) Within(start string) (rests []string, _ error) {
-	for _, row := range r.rows {
-		if rest, ok := strings.CutPrefix(row.name, start); ok {
-			rests = append(rests, rest)
-		}
-	}
-	if rests == nil {
-		return nil, fmt.Errorf("the results have no rows that start with %q", start)
-	}
-	return rests, nil
 }

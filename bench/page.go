@@ -25,7 +25,8 @@ func writePage(saved, folder string) error {
 	if err != nil {
 		return err
 	}
-	parsed, err := template.New("").Option("missingkey=error").ParseFS(templates, "*.tmpl")
+	parsed, err := template.New("").Funcs(template.FuncMap{"list": func(items ...string) []string { return items }}).
+		Option("missingkey=error").ParseFS(templates, "*.tmpl")
 	if err != nil {
 		return err
 	}
