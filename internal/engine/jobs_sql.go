@@ -130,18 +130,13 @@ func (t *JobTables) insert(n int) string {
 // InsertSQL implements [Jobs].
 func (t *JobTables) InsertSQL() string { return t.insert(1) }
 
-// Inserting returns the INSERT of some jobs, and its arguments.
-func (t *JobTables) Inserting(jobs ...*NewJob) (query string, args []any) {
+// InsertStmt returns the INSERT of some jobs, and then tail.
+func (t *JobTables) InsertStmt(c run.Conn, tail string, jobs ...*NewJob) run.Stmt {
+	var args []any
 	for _, j := range jobs {
 		args = append(args, j.Values()...)
 	}
-	return t.insert(len(jobs)), args
-}
-
-// InsertStmt is Inserting as a statement, with tail at its end.
-func (t *JobTables) InsertStmt(c run.Conn, tail string, jobs ...*NewJob) run.Stmt {
-	query, args := t.Inserting(jobs...)
-	return t.Stmt(c, query+tail, args...)
+	return t.Stmt(c, t.insert(len(jobs))+tail, args...)
 }
 
 // SucceedSQL is an UPDATE that lacks its WHERE. Its arguments are SucceedArgs.

@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"encoding/hex"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -84,35 +83,9 @@ func (j *jobs) insert(ctx context.Context, c run.Conn, st run.Stmt) (result run.
 	return result, err
 }
 
-// Insert writes out the values of a batch, unless they are large: preparing a shape for
-// each length would take as long as the insert. No logger sees a batch's statement.
 func (j *jobs) Insert(ctx context.Context, c run.Conn, jobs []*engine.NewJob) error {
-	const large = 256 << 10
-	query, args := j.Inserting(jobs...)
-	var st run.Stmt
-	if len(jobs) > 1 {
-		st = engine.Bind(query, args, literal)
-	}
-	if len(jobs) == 1 || len(st.SQL) > min(large, c.MaxPacket/2) {
-		st = jobStmt(c, query, args...)
-	}
-	_, err := j.insert(ctx, c, st)
+	_, err := j.insert(ctx, c, j.InsertStmt(c, "", jobs...))
 	return err
-}
-
-// literal spells bytes in hex, which means the same in every sql_mode and charset.
-func literal(_ *run.Stmt, arg any) string {
-	switch arg := arg.(type) {
-	case int64:
-		return strconv.FormatInt(arg, 10)
-	case string:
-		return "x'" + hex.EncodeToString([]byte(arg)) + "'"
-	case []byte:
-		if arg != nil {
-			return "_utf8mb4 x'" + hex.EncodeToString(arg) + "'"
-		}
-	}
-	return "NULL"
 }
 
 func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (int64, error) {
