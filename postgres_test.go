@@ -286,3 +286,23 @@ func TestStatementsThatLibPQCannotEndLeaveTheAppItsConnections(t *testing.T) {
 	speak()
 	f.no(f.store.Get(f.ctx, "key", nil))
 }
+
+// Update gives up its place after 13 s, when the server has ended its transaction. Not so while lib/pq keeps the connection.
+func TestAnUpdateThatLibPQCannotEndKeepsItsPlace(t *testing.T) {
+	t.Parallel()
+	f := libPQ.start(t).fixture(t, "inkan:")
+	f.pool.SetMaxOpenConns(3)
+	silence, speak := context.WithTimeout(f.ctx, 15*time.Second)
+	defer speak()
+	var stuck atomic.Int32
+	hook(&f.tap.before, func(st statement) {
+		if strings.Contains(st.SQL, "inkan_store") && silence.Err() == nil {
+			stuck.Add(1)
+			<-silence.Done()
+		}
+	})
+	_ = together(2, func(i int) error { // the one that was stuck fails
+		return f.store.Update(f.ctx, fmt.Sprint(i), new(int), 0, func(bool) error { return nil })
+	})
+	f.EqualValues(1, stuck.Load())
+}

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gorm.io/gorm"
 
 	"github.com/inkanstore/inkanstore"
 	"github.com/inkanstore/inkanstore/internal/run"
@@ -53,4 +55,29 @@ func TestManyWorkersKeepToThePluginsConnections(t *testing.T) {
 		stop()
 		work.Wait()
 	})
+}
+
+func TestJobsTransactionsLeaveRoomToRenewTheirLease(t *testing.T) {
+	const n = 5
+	eachServer(t, func(t *testing.T, a *app) {
+		pool, err := a.db.DB()
+		require.NoError(t, err)
+		pool.SetMaxOpenConns(n)
+		outlasted := time.Now().Add(2 * shortLease)
+		kind := a.define("k", func(ctx context.Context, job *task) error {
+			return job.Transaction(ctx, func(*gorm.DB) error {
+				time.Sleep(time.Until(outlasted))
+				return nil
+			})
+		})
+		var ids []string
+		for range n {
+			ids = append(ids, a.enqueue(kind, "x"))
+		}
+		a.work()
+		for _, id := range ids {
+			a.await(id, jobs.Succeeded)
+			assert.Empty(t, errorsOf(a.info(id)))
+		}
+	}, jobs.WithLease(shortLease))
 }

@@ -3,7 +3,6 @@ package jobs_test
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,85 +20,6 @@ func failIfBad(_ context.Context, job *task) error {
 		return errBoom
 	}
 	return nil
-}
-
-func TestAUniqueJobIsRetriedWithoutMeetingItself(t *testing.T) {
-	eachApp(t, func(t *testing.T, a *app) {
-		kind, unique := a.define("k", failIfBad, hourly, jobs.MaxAttempts(2)), jobs.Unique("u")
-		id := a.enqueue(kind, "bad", unique)
-		assert.NotEqual(t, id, a.enqueue(jobs.Define[string](a.Manager, "other", nil), "x", unique))
-		for range 2 {
-			assert.Equal(t, id, a.enqueue(kind, "twin", unique))
-			assert.Equal(t, "bad", a.drain())
-			a.advance(time.Hour)
-		}
-		require.NoError(t, a.Retry(t.Context(), id))
-		assert.Equal(t, id, a.enqueue(kind, "twin", unique))
-		require.NoError(t, a.Cancel(t.Context(), id))
-
-		assert.NotEqual(t, id, a.enqueue(kind, "next", unique))
-		require.ErrorIs(t, a.Retry(t.Context(), id), jobs.ErrDuplicate)
-		assert.Equal(t, "next", a.drain())
-		require.NoError(t, a.Retry(t.Context(), id))
-	})
-}
-
-func TestManyEnqueueOneUniqueJob(t *testing.T) {
-	eachApp(t, func(t *testing.T, a *app) {
-		kinds := []*jobs.Kind[string]{a.define("k", nil), newApp(t, a.dsn).define("k", nil)}
-		ids := make([]string, 20)
-		var callers sync.WaitGroup
-		for i := range ids {
-			callers.Go(func() { ids[i] = a.enqueue(kinds[i%2], "x", jobs.Unique("u")) })
-		}
-		callers.Wait()
-		assert.Equal(t, strings.Repeat(ids[0], len(ids)), strings.Join(ids, ""))
-		assert.Equal(t, "x", a.drain())
-	})
-}
-
-func TestAUniqueJobWhoseRivalRollsBackIsEnqueued(t *testing.T) {
-	eachServer(t, func(t *testing.T, a *app) {
-		kind, tx := a.define("k", nil), a.db.Begin()
-		a.enqueue(kind.WithTx(tx), "rival", jobs.Unique("u"))
-		ours := make(chan string, 1)
-		go func() { ours <- a.enqueue(kind, "ours", jobs.Unique("u")) }()
-		a.enqueue(kind, "unrelated")
-		assert.Equal(t, "unrelated", a.drain())
-		assert.Empty(t, ours, "it waits for the rival's fate")
-		require.NoError(t, tx.Rollback().Error)
-		receive(t, ours)
-		assert.Equal(t, "ours", a.drain())
-	})
-}
-
-func TestADuplicateInAnOpenTransactionHoldsUpNoOtherJob(t *testing.T) {
-	eachServer(t, func(t *testing.T, a *app) {
-		kind := a.define("k", nil)
-		id, tx := a.enqueue(kind, "first", jobs.Unique("u")), a.db.Begin()
-		assert.Equal(t, id, a.enqueue(kind.WithTx(tx), "twin", jobs.Unique("u")))
-		a.work()
-		a.await(a.enqueue(kind, "other", jobs.Unique("v")), jobs.Succeeded)
-		assert.Equal(t, jobs.Running, get(t, a.Manager, id).State, "it keeps the key for as long as it is the answer")
-		require.NoError(t, tx.Commit().Error)
-		a.await(id, jobs.Succeeded)
-	})
-}
-
-func TestADuplicateInAnOpenTransactionDoesNotKeepWorkFromReturning(t *testing.T) {
-	eachServer(t, func(t *testing.T, a *app) {
-		began, returned := make(chan struct{}, 10), make(chan struct{}, 1)
-		kind := a.define("k", func(context.Context, *task) error { began <- struct{}{}; return nil })
-		id, tx := a.enqueue(kind, "first", jobs.Unique("u")), a.db.Begin()
-		defer tx.Rollback()
-		a.enqueue(kind.WithTx(tx), "twin", jobs.Unique("u"))
-		stop := a.work()
-		receive(t, began)
-		go func() { stop(); returned <- struct{}{} }()
-		receive(t, returned)
-		require.NoError(t, tx.Commit().Error)
-		a.await(id, jobs.Succeeded)
-	}, jobs.WithLease(shortLease), jobs.WithGrace(0))
 }
 
 func TestAKeysJobsRunInOrder(t *testing.T) {

@@ -2,6 +2,7 @@ package jobs_test
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"strings"
 	"sync"
@@ -201,17 +202,45 @@ func TestATickThatWaitsForItsKeyHoldsUpNoOtherSchedule(t *testing.T) {
 	})
 }
 
+// endsHeld has n jobs return, one after another, while the transaction that it returns holds their rows.
+func (a *app) endsHeld(n int) (ids []string, tx *gorm.DB, stop func()) {
+	began, goOn := make(chan struct{}), make(chan struct{})
+	kind := a.define("held", func(_ context.Context, job *task) error {
+		if job.Attempt == 1 {
+			began <- struct{}{}
+			<-goOn
+		}
+		return nil
+	})
+	stop, tx = a.work(), a.db.Begin(&sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	a.t.Cleanup(func() { tx.Rollback() })
+	for range n {
+		id := a.enqueue(kind, "x")
+		receive(a.t, began)
+		require.NoError(a.t, manager(a.t, inkanstore.From(a.db).WithTx(tx)).Cancel(a.t.Context(), id))
+		goOn <- struct{}{}
+		ids = append(ids, id)
+	}
+	return ids, tx, stop
+}
+
 func TestEndsThatWaitForATransactionHoldUpNoQueue(t *testing.T) {
 	eachServer(t, func(t *testing.T, a *app) {
-		kind, tx := a.define("k", nil), a.db.Begin()
-		defer tx.Rollback()
-		for _, key := range []string{"a", "b", "c"} {
-			assert.Equal(t, a.enqueue(kind, key, jobs.Unique(key)), a.enqueue(kind.WithTx(tx), key, jobs.Unique(key)))
-		}
-		other := a.enqueue(kind, "other")
-		a.work()
-		a.await(other, jobs.Succeeded)
-	}, jobs.WithWorkers(jobs.DefaultQueue, 1))
+		other := a.define("other", nil)
+		a.endsHeld(3)
+		a.await(a.enqueue(other, "x"), jobs.Succeeded)
+	}, oneWorker)
+}
+
+func TestAnEndThatWaitsForATransactionDoesNotKeepWorkFromReturning(t *testing.T) {
+	eachServer(t, func(t *testing.T, a *app) {
+		ids, tx, stop := a.endsHeld(1)
+		returned := make(chan struct{})
+		go func() { stop(); close(returned) }()
+		receive(t, returned)
+		require.NoError(t, tx.Rollback().Error)
+		a.await(ids[0], jobs.Succeeded)
+	}, jobs.WithLease(shortLease), jobs.WithGrace(0))
 }
 
 func TestAnOldSnapshotDoesNotFailAnEarlierReleasesJob(t *testing.T) {

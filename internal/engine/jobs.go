@@ -163,6 +163,9 @@ type Jobs interface {
 	Count(ctx context.Context, c run.Conn, scope int64) ([]JobCount, error)
 	// ReadMark returns a mark's JobID and Number, which are zero if there is no such mark.
 	ReadMark(ctx context.Context, c run.Conn, name string) (Mark, error)
+	// Rival returns the id of the unfinished job that has a new job's unique key, which is
+	// that mark. It locks nothing, and returns "" where it could only read an old snapshot.
+	Rival(ctx context.Context, c run.Conn, job *Job, mark string) (id string, err error)
 	// Age moves every time back by d.
 	Age(ctx context.Context, c run.Conn, d time.Duration) error
 
@@ -179,8 +182,10 @@ type Jobs interface {
 	Unname(ctx context.Context, c run.Conn, seq int64) error
 	// TakeMark adds a mark unless its name is taken, and locks and returns the one that is there.
 	TakeMark(ctx context.Context, c run.Conn, mark Mark) (Mark, error)
+	// TryMark is TakeMark for a mark that the app's transactions may hold. It waits for one only if c may.
+	TryMark(ctx context.Context, c run.Conn, mark Mark) (Mark, error)
 	// SetMark changes a locked mark's number.
 	SetMark(ctx context.Context, c run.Conn, name string, number int64) error
-	// DropMarks deletes marks, and returns the names of those that are held.
-	DropMarks(ctx context.Context, c run.Conn, names []string) (held []string, err error)
+	// DropMarks deletes the marks that have those names and JobIDs, unless another transaction holds them.
+	DropMarks(ctx context.Context, c run.Conn, marks []Mark) error
 }

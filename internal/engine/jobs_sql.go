@@ -275,15 +275,30 @@ func (t *JobTables) SetMark(ctx context.Context, c run.Conn, name string, number
 	return t.Exec(ctx, c, "UPDATE "+t.Marks+t.ByKey+" SET number = ? WHERE name = ?", number, name)
 }
 
+// RivalIf is Rival, given SQL that is true if the statement sees all that has committed.
+func (t *JobTables) RivalIf(ctx context.Context, c run.Conn, j *Job, mark, fresh string) (id string, err error) {
+	_, err = c.Row(ctx, t.Stmt(c, "SELECT id FROM "+t.Jobs+" WHERE id = (SELECT job_id FROM "+t.Marks+" WHERE name = ?) "+
+		"AND scope = ? AND kind = ? AND unique_key = ? AND state <= ? AND "+fresh, mark, j.Scope, j.Kind, j.UniqueKey, JobRunning), &id)
+	return id, err
+}
+
 // DropMarksWith is DropMarks, given a DELETE that lacks only its list of names.
-func (t *JobTables) DropMarksWith(ctx context.Context, c run.Conn, names []string, remove string) ([]string, error) {
-	list := "SELECT name FROM " + t.Marks + t.ByKey + " WHERE ahead >= 0 AND name IN ?"
-	free, err := run.Column[string](ctx, c, t.Stmt(c, list+t.Locking(c), names))
-	if err == nil && len(free) > 0 {
-		err = t.Exec(ctx, c, remove, free)
+func (t *JobTables) DropMarksWith(ctx context.Context, c run.Conn, marks []Mark, remove string) error {
+	var names, free []string
+	wanted := make(map[Mark]bool, len(marks))
+	for _, m := range marks {
+		names, wanted[Mark{Name: m.Name, JobID: m.JobID}] = append(names, m.Name), true
 	}
-	if err != nil || len(free) == len(names) || c.InTx() {
-		return nil, err
+	list := t.Stmt(c, "SELECT name, job_id FROM "+t.Marks+t.ByKey+" WHERE ahead >= 0 AND name IN ?"+t.ForUpdate+t.Skip, names)
+	if err := c.Each(ctx, list, func(rows *sql.Rows) error {
+		var m Mark
+		err := rows.Scan(&m.Name, &m.JobID)
+		if wanted[m] {
+			free = append(free, m.Name)
+		}
+		return err
+	}); err != nil || len(free) == 0 {
+		return err
 	}
-	return run.Column[string](ctx, c, t.Stmt(c, list, names))
+	return t.Exec(ctx, c, remove, free)
 }

@@ -55,8 +55,7 @@ func (t *Table) sendEdits(ctx context.Context, c run.Conn, edits []*edit) error 
 		if err != nil {
 			return err
 		}
-		var changed []*Job
-		freed := map[string]*edit{}
+		var changed, ended []*Job
 		for _, row := range locked {
 			j, e := decode(row), bySeq[row.Seq]
 			wasFinal := j.Final()
@@ -67,34 +66,18 @@ func (t *Table) sendEdits(ctx context.Context, c run.Conn, edits []*edit) error 
 				continue
 			}
 			if j.Final() {
-				freed[j.uniqueMark()] = e
+				ended = append(ended, j)
 			} else if rival, err := t.takeUnique(ctx, c, j); err != nil {
 				return err
 			} else if rival != "" {
 				e.refusal = ErrDuplicate
 			}
 		}
-		if err := t.freeUnique(ctx, c, freed); err != nil {
+		if err := t.freeUnique(ctx, c, ended...); err != nil {
 			return err
 		}
 		return t.save(ctx, c, slices.DeleteFunc(changed, func(j *Job) bool { return bySeq[j.Seq].refusal != nil }))
 	})
-}
-
-// freeUnique drops the marks of unique keys, and refuses the edits whose marks are held.
-func (t *Table) freeUnique(ctx context.Context, c run.Conn, marks map[string]*edit) error {
-	var names []string
-	for name := range marks {
-		names = append(names, name)
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	held, err := t.rows.DropMarks(ctx, c, names)
-	for _, name := range held {
-		marks[name].refusal = errHeld
-	}
-	return err
 }
 
 // save writes locked jobs, in statements that the server has room for.
@@ -233,7 +216,10 @@ func (t *Table) remove(ctx context.Context, c run.Conn, seq int64, may func(*Job
 				return err
 			case !may(decode(rows[0])):
 				return fmt.Errorf("%w: it has not finished; cancel it first", ErrWrongState)
-			case rows[0].Line == engine.LineReleasing:
+			}
+			if err := t.freeLeftOver(ctx, c, decode(rows[0])); err != nil {
+				return err
+			} else if rows[0].Line == engine.LineReleasing {
 				return t.rows.Unname(ctx, c, seq)
 			}
 			return t.rows.Remove(ctx, c, []int64{seq})

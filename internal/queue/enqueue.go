@@ -78,6 +78,9 @@ func (t *Table) enqueueAlone(ctx context.Context, c run.Conn, r *Request) (rival
 		_, err = t.add(ctx, c, r.row())
 		return "", err
 	}
+	if rival, err = t.rows.Rival(ctx, c, &r.Job.Job, r.uniqueMark()); rival != "" || err != nil {
+		return rival, err
+	}
 	err = t.transact(ctx, c, func(ctx context.Context, c run.Conn) (err error) {
 		rival, err = t.insertUnique(ctx, c, r)
 		return err
@@ -96,38 +99,10 @@ func (t *Table) insertUnique(ctx context.Context, c run.Conn, r *Request) (rival
 	if seq != 0 || err != nil {
 		return "", err
 	}
-	if _, err := t.rows.DropMarks(ctx, c, []string{r.uniqueMark()}); err != nil { // the caller's transaction may yet commit
+	if err := t.freeUnique(ctx, c, &r.Job); err != nil { // the caller's transaction may yet commit
 		return "", err
 	}
 	return "", ErrExists
-}
-
-// takeUnique gives a job its unique key, or returns the id of the job that has it.
-func (t *Table) takeUnique(ctx context.Context, c run.Conn, j *Job) (rival string, _ error) {
-	ours := engine.Mark{Name: j.uniqueMark(), JobID: j.ID, Number: random()}
-	mark, err := t.rows.TakeMark(ctx, c, ours)
-	if err != nil || mark.Number == ours.Number {
-		return "", err
-	}
-	if left, err := t.leftOver(ctx, c, j.Scope, mark); !left || err != nil {
-		return mark.JobID, err
-	}
-	if _, err = t.rows.DropMarks(ctx, c, []string{ours.Name}); err == nil {
-		_, err = t.rows.TakeMark(ctx, c, ours)
-	}
-	return "", err
-}
-
-// leftOver reports whether the locked mark of a unique key has no job. That happens if the
-// app commits after a call failed between the two, or deletes the job by hand.
-func (t *Table) leftOver(ctx context.Context, c run.Conn, scope int64, mark engine.Mark) (bool, error) {
-	rows, err := t.rows.Find(ctx, c, scope, mark.JobID, engine.Bare)
-	if err != nil || (len(rows) > 0 && !decode(rows[0]).Final() && decode(rows[0]).uniqueMark() == mark.Name) {
-		return false, err
-	}
-	// The caller's snapshot may be older than the job. Then it does not have the mark either.
-	seen, err := t.rows.ReadMark(ctx, c, mark.Name)
-	return seen.Number == mark.Number, err
 }
 
 // add inserts a job by itself, and returns its Seq or ErrExists.

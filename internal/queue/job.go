@@ -107,8 +107,6 @@ func markName(use string, scope int64, kind, key string) string {
 	return use + ":" + hex.EncodeToString(sum[:])
 }
 
-func (j *Job) uniqueMark() string { return markName("unique", j.Scope, j.Kind, j.UniqueKey) }
-
 // makeReady puts the job where workers claim it.
 func (j *Job) makeReady() {
 	j.Line, j.Turn = lineOf(j.Scope, j.Kind), (MaxPriority-j.Priority)<<timeBits+j.Due

@@ -45,7 +45,6 @@ type Table struct {
 	edits    *sched.Queue[*edit]
 	watching watching
 
-	writer  chan struct{} // held during AppTx, if the database has one writer
 	joining chan struct{} // held while a crew's lease is being acquired
 	mu      sync.Mutex    // guards crews and each one's users
 	crews   map[time.Duration]*crew
@@ -58,7 +57,7 @@ type Table struct {
 func Of(c *core.Core, name string) *Table {
 	return core.Attach(c, "jobs "+name, func() *Table {
 		t := &Table{core: c, name: name, rows: c.Engine.Jobs(name, name+marksSuffix), crews: map[time.Duration]*crew{}}
-		t.writer, t.joining = signal(), signal()
+		t.joining = signal()
 		t.route = c.Router.Table(name, t.setUp)
 		insertSQL := t.rows.InsertSQL()
 		t.inserts = sched.New(c.Group, sched.Config[*engine.NewJob]{
@@ -130,18 +129,18 @@ func (t *Table) transact(ctx context.Context, c run.Conn, fn func(context.Contex
 	return sched.Alone(ctx, c, run.Solo, func(ctx context.Context, c run.Conn) error { return t.rows.Tx(ctx, c, fn) })
 }
 
-// AppTx runs fn in a transaction of the app's. On a database with one writer, the
-// process's jobs take turns, and each has the write lock from the start. They would
-// otherwise fail each other's transactions, and spend attempts on that.
+// AppTx runs fn in a transaction of the app's, once the pool has room for another
+// [run.Guest]. On a database with one writer, the process's jobs take turns, and each has
+// the write lock from the start. They would otherwise fail each other's transactions.
 func (t *Table) AppTx(ctx context.Context, v *core.View, fn func(*gorm.DB) error) error {
-	if t.core.Engine.Traits().OneWriter {
-		select {
-		case t.writer <- struct{}{}:
-			defer func() { <-t.writer }()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	guest, err := t.route.Primary(ctx, nil)
+	if err == nil {
+		guest, err = guest.Reserve(ctx, run.Guest)
 	}
+	if err != nil {
+		return err
+	}
+	defer guest.Release()
 	return t.core.Router.AppTx(ctx, v.DB, func(tx *gorm.DB) error {
 		c, err := t.route.Conn(ctx, tx)
 		if err != nil {

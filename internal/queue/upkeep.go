@@ -114,6 +114,13 @@ func (t *Table) purge(ctx context.Context, c run.Conn, line, now int64) (deleted
 		if deleted = len(rows); err != nil || deleted == 0 {
 			return err
 		}
+		jobs := make([]*Job, len(rows))
+		for i, row := range rows {
+			jobs[i] = decode(row)
+		}
+		if err := t.freeUnique(ctx, c, jobs...); err != nil {
+			return err
+		}
 		return t.rows.Remove(ctx, c, engine.Seqs(rows))
 	})
 	if err != nil {

@@ -28,6 +28,9 @@ const (
 	WriteBatch
 	// Solo is a write that is too large to batch. It does not wait for held rows.
 	Solo
+	// Again is a Solo that has met a held row, and looks whether that is free by now.
+	// However many do that, they stand in one line and take one connection.
+	Again
 	// Direct is a lone write as one statement. It waits for a held row for as long
 	// as the server lets it.
 	Direct
@@ -39,6 +42,9 @@ const (
 	Nested
 	// Deeper is one inside a Nested, which takes any connection that there is.
 	Deeper
+	// Guest is a job's transaction. That is the app's, and no part of the plugin's share.
+	// But the plugin starts them, and they must leave room to renew their lease.
+	Guest
 	useCount
 )
 
@@ -70,34 +76,50 @@ func limitFor(maxOpen int) int {
 
 func notTheApps(maxOpen int) int { return maxOpen - max(1, maxOpen/4) }
 
+// limit is the plugin's share, less what strays and guests have taken of it.
+func (b *budget) limit(maxOpen int) int {
+	if maxOpen <= 2 {
+		return limitFor(maxOpen)
+	}
+	return min(MaxConnections, min(notTheApps(maxOpen), maxOpen-b.inUse[Guest])-b.strays)
+}
+
+// own is how many connections of its share the plugin has.
+func (b *budget) own() int { return b.total - b.inUse[Guest] }
+
 func (b *budget) allows(use Use, maxOpen int) bool {
-	limit, n := limitFor(maxOpen), &b.inUse
+	limit, own, n := b.limit(maxOpen), b.own(), &b.inUse
+	slow := n[Direct] + n[Patient] + n[Hold]
+	if use == Guest {
+		// Guests leave two connections, and one that is not slow.
+		room := n[Guest] < notTheApps(maxOpen) && n[Guest]+b.strays+max(1, slow) < maxOpen-1
+		return n[Guest] == 0 || (!b.oneWriter && (room || maxOpen <= 0))
+	}
+	if own >= limit {
+		return false
+	}
 	share := max(1, limit/2-1)
 	if limit >= 5 && use != Renewal {
-		limit-- // one is kept for renewals
-	}
-	if b.total >= limitFor(maxOpen) || (use != Renewal && b.total-n[Renewal] >= limit) {
-		return false
-	}
-	if maxOpen > 2 && b.total+b.strays >= notTheApps(maxOpen) {
-		return false
+		if limit--; own-n[Renewal] >= limit { // one is kept for renewals
+			return false
+		}
 	}
 	if b.oneWriter && use >= Renewal {
-		return b.total == n[Read]+n[ReadBatch]
+		return own == n[Read]+n[ReadBatch]
 	}
-	slow := n[Direct] + n[Patient] + n[Hold]
 	// Slow uses leave one connection for the rest, and two if there are four.
 	slowRoom := slow < max(1, limit-1-min(1, limit/4))
 	switch use {
 	case Read:
 		return n[Read] <= share
-	case WriteBatch, Solo, Nested:
+	case WriteBatch, Solo, Again, Nested:
 		// These can stall, so only the first write, and the first Nested, takes the last connection.
-		first := n[use] == 0 && (use == Nested || n[WriteBatch]+n[Solo] == 0)
-		return first || (n[use] <= share && slow+n[WriteBatch]+n[Solo]+n[Nested] < limit-1)
+		writes := n[WriteBatch] + n[Solo] + n[Again]
+		first := n[use] == 0 && (use == Nested || writes == 0)
+		return first || (n[use] <= share && (use != Again || n[use] == 0) && slow+writes+n[Nested] < limit-1)
 	case Direct:
 		// Of two, one stuck here and one Hold would leave none for the Hold's function.
-		return maxOpen != 3 && slowRoom && n[Direct]+b.abandoned(Direct) < share
+		return (limit > 2 || limit == maxOpen) && slowRoom && n[Direct]+b.abandoned(Direct) < share
 	case Patient:
 		holdNeedsRoom := b.waiting[Hold].Len() > 0 && n[Hold] < share
 		return slowRoom && n[Patient]+b.abandoned(Patient) < 2 && !holdNeedsRoom
@@ -201,10 +223,10 @@ func (b *budget) serve(maxOpen int) {
 
 // spare is how many connections may sit idle in sessions.
 func (b *budget) spare() int {
-	limit := limitFor(b.maxOpen())
+	maxOpen := b.maxOpen()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return limit - b.total
+	return b.limit(maxOpen) - b.own()
 }
 
 // slot is the right to use one connection.

@@ -48,7 +48,7 @@ func TestTheAppAlwaysKeepsAConnection(t *testing.T) {
 	for _, size := range poolSizes {
 		for range 200 {
 			var uses []Use
-			for _, use := range random.Perm(int(useCount)) {
+			for _, use := range random.Perm(int(Guest)) {
 				uses = append(uses, Use(use))
 			}
 			taken := len(budgetOf(size).fill(uses...))
@@ -71,10 +71,31 @@ func TestSlowUsesLeaveRoomForTheRest(t *testing.T) {
 		for _, slow := range [][]Use{{Direct, Patient, Hold}, {Patient, Hold, Direct}, {Hold, Direct, Patient}} {
 			b := budgetOf(size)
 			require.NotEmpty(t, b.fill(slow...))
-			for _, use := range []Use{Read, ReadBatch, Renewal, WriteBatch, Solo, Nested} {
+			for _, use := range []Use{Read, ReadBatch, Renewal, WriteBatch, Solo, Again, Nested} {
 				assert.True(t, b.has(use), "use %d of a pool of %d, after %v", use, size, slow)
 			}
 		}
+	}
+}
+
+func TestGuestsAndSlowUsesLeaveAConnectionForRenewals(t *testing.T) {
+	for _, size := range poolSizes[1 : len(poolSizes)-1] {
+		for _, uses := range [][]Use{{Guest, Direct, Patient, Hold}, {Direct, Patient, Hold, Guest}} {
+			b := budgetOf(size)
+			b.fill(uses...)
+			assert.Positive(t, b.inUse[Guest])
+			assert.Less(t, b.total, size, "after %v", uses)
+			assert.True(t, b.has(Renewal), "a pool of %d, after %v", size, uses)
+		}
+	}
+}
+
+func TestStraysAndSlowUsesLeaveAConnectionForRenewals(t *testing.T) {
+	for _, size := range poolSizes[1:] {
+		b := budgetOf(size)
+		b.stray(notTheApps(size) - 2)
+		b.fill(Direct, Patient, Hold)
+		assert.True(t, b.has(Renewal), "a pool of %d", size)
 	}
 }
 
@@ -116,6 +137,7 @@ func TestOneWriterAtATime(t *testing.T) {
 	b.oneWriter = true
 	require.Len(t, b.fill(WriteBatch, Renewal, Solo, Direct, Patient, Hold, Nested), 1)
 	require.True(t, b.has(Read) && b.has(ReadBatch))
+	require.Len(t, b.fill(Guest), 1)
 }
 
 func TestUsesTakeTurns(t *testing.T) {

@@ -140,17 +140,19 @@ func (p *pool) closeSession(s *session) {
 
 // discard closes the connection itself, which rolls back and frees all on it.
 func (p *pool) discard(s *session) {
-	end := func() {
-		if !p.traits.Embedded {
-			_ = s.conn.Raw(func(any) error { return driver.ErrBadConn })
-		}
-		_ = s.conn.Close()
-	}
 	if p.deaf { // its statement may still be running
-		go end()
+		go p.end(s)
 	} else {
-		end()
+		p.end(s)
 	}
+}
+
+// end is discard that waits for the session's statement.
+func (p *pool) end(s *session) {
+	if !p.traits.Embedded {
+		_ = s.conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
+	_ = s.conn.Close()
 }
 
 func (s *session) prepare(ctx context.Context, st Stmt) (*sql.Stmt, error) {

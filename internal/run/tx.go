@@ -47,7 +47,7 @@ func (c Conn) transact(ctx context.Context, s *session, fn func(context.Context,
 	}
 	kept := func() bool { return true }
 	if s.script.Abandon > 0 {
-		kept = time.AfterFunc(s.script.Abandon, func() { p.discard(s); c.Release() }).Stop
+		kept = time.AfterFunc(s.script.Abandon, func() { p.end(s); c.Release() }).Stop
 	}
 	committed := false
 	defer func() {

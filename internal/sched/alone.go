@@ -19,26 +19,26 @@ func Alone(ctx context.Context, c run.Conn, use run.Use, write func(context.Cont
 	if err := c.CheckNesting(true); err != nil {
 		return err
 	}
-	try := func(rather run.Use) (err error) {
+	try := func(rather, otherwise run.Use) (err error) {
 		conn, ok := c.TryReserve(rather)
 		if !ok {
-			if conn, err = c.Reserve(ctx, use); err != nil {
+			if conn, err = c.Reserve(ctx, otherwise); err != nil {
 				return err
 			}
 		}
 		defer conn.Release()
 		return write(ctx, conn)
 	}
-	first, began := use, time.Now()
+	first, again, began := use, use, time.Now()
 	if use == run.Solo {
-		first = run.Direct
+		first, again = run.Direct, run.Again
 	}
-	err := try(first)
+	err := try(first, use)
 	for n := 0; mayRetry(c, err, began); n++ {
 		if n > 0 && !group.Sleep(ctx, pause(time.Since(began)), nil) {
 			return ctx.Err()
 		}
-		err = try(run.Patient)
+		err = try(run.Patient, again)
 	}
 	return err
 }

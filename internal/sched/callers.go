@@ -42,6 +42,8 @@ func (w *waking) wait(ctx context.Context, limit time.Duration) {
 	default:
 	}
 	if w.count.Load() > 0 {
-		group.Sleep(ctx, limit, w.over)
+		if group.Sleep(ctx, limit, w.over); w.count.Load() == 0 {
+			group.Nudge(w.over) // another queue may be waiting too
+		}
 	}
 }

@@ -71,37 +71,50 @@ func jobStmt(c run.Conn, query string, args ...any) run.Stmt {
 	return latest(c, st)
 }
 
-// insert is one statement where it may wait for a held row, and else has a transaction's limit on that.
-func (j *jobs) insert(ctx context.Context, c run.Conn, st run.Stmt) (result run.Result, err error) {
+// inserting runs fn as it is where that may wait for a held row, and else with a transaction's limit on that.
+func (j *jobs) inserting(ctx context.Context, c run.Conn, fn func(context.Context, run.Conn) error) error {
 	if c.Direct() {
-		return c.Exec(ctx, st)
+		return fn(ctx, c)
 	}
-	err = j.Tx(ctx, c, func(ctx context.Context, c run.Conn) (err error) {
-		result, err = c.Exec(ctx, st)
-		return err
-	})
-	return result, err
+	return j.Tx(ctx, c, fn)
 }
 
 func (j *jobs) Insert(ctx context.Context, c run.Conn, jobs []*engine.NewJob) error {
-	_, err := j.insert(ctx, c, j.InsertStmt(c, "", jobs...))
-	return err
+	return j.inserting(ctx, c, func(ctx context.Context, c run.Conn) error {
+		_, err := c.Exec(ctx, j.InsertStmt(c, "", jobs...))
+		return err
+	})
 }
 
 func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (int64, error) {
 	const duplicate = 1062
-	if job.Chosen && c.InTx() {
-		if err := j.fence(ctx, c, job); err != nil {
-			return 0, err
-		}
-	}
 	st := j.InsertStmt(c, "", job)
 	st.Quiet = true
-	result, err := j.insert(ctx, c, st)
+	var result run.Result
+	err := j.inserting(ctx, c, func(ctx context.Context, c run.Conn) (err error) {
+		if err = j.makeWay(ctx, c, job); err == nil {
+			result, err = c.Exec(ctx, st)
+		}
+		return err
+	})
 	if numbered(err, duplicate) {
 		return 0, nil
 	}
 	return result.InsertID, err
+}
+
+// makeWay keeps the insert of an id that may be taken from holding up other calls.
+func (j *jobs) makeWay(ctx context.Context, c run.Conn, job *engine.NewJob) error {
+	if !job.Chosen {
+		return nil
+	} else if c.InTx() {
+		return j.fence(ctx, c, job)
+	}
+	share := " FOR SHARE" // locks only the index, as the insert would
+	if serverOf(c).mariaDB {
+		share = " LOCK IN SHARE MODE"
+	}
+	return probe(ctx, c, "SELECT seq FROM "+j.Jobs+" WHERE id = ? AND scope = ?"+share, job.ID, job.Scope)
 }
 
 // fence adds and deletes a row on each side of a job's place in the index of ids. An
@@ -147,6 +160,22 @@ func (j *jobs) TakeMark(ctx context.Context, c run.Conn, mark engine.Mark) (engi
 	return j.TakeMarkWith(ctx, c, mark, "ON DUPLICATE KEY UPDATE ahead = ahead")
 }
 
-func (j *jobs) DropMarks(ctx context.Context, c run.Conn, names []string) ([]string, error) {
-	return j.DropMarksWith(ctx, c, names, "DELETE "+j.Marks+" FROM "+j.Marks+byKey+" WHERE ahead >= 0 AND name IN ?")
+func (j *jobs) TryMark(ctx context.Context, c run.Conn, mark engine.Mark) (engine.Mark, error) {
+	if err := probe(ctx, c, "SELECT ahead FROM "+j.Marks+byKey+" WHERE name = ? FOR UPDATE", mark.Name); err != nil {
+		return mark, err
+	}
+	return j.TakeMark(ctx, c, mark)
+}
+
+// probe fails at once if a read that locks would wait, when c must not. An insert cannot say NOWAIT.
+func probe(ctx context.Context, c run.Conn, query string, args ...any) error {
+	if c.MayWait() {
+		return nil
+	}
+	_, err := c.Row(ctx, jobStmt(c, query+" NOWAIT", args...), new(int64))
+	return err
+}
+
+func (j *jobs) DropMarks(ctx context.Context, c run.Conn, marks []engine.Mark) error {
+	return j.DropMarksWith(ctx, c, marks, "DELETE "+j.Marks+" FROM "+j.Marks+byKey+" WHERE ahead >= 0 AND name IN ?")
 }

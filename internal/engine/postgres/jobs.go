@@ -136,7 +136,11 @@ func (j *jobs) Add(ctx context.Context, c run.Conn, job *engine.NewJob) (seq int
 	values := job.Values()
 	st := j.stmt(c, "INSERT INTO "+j.Jobs+engine.NewColumns+" SELECT "+j.NewRow()+" WHERE "+limitWait("$"+strconv.Itoa(len(values)+1))+
 		" ON CONFLICT DO NOTHING RETURNING seq", values...)
-	st.Args = append(st.Args, waitOf(c))
+	wait := waitOf(c)
+	if job.Chosen && !c.MayWait() {
+		wait = blink
+	}
+	st.Args, st.Quiet = append(st.Args, wait), !c.InTx()
 	_, err = returning(ctx, c, st, &seq)
 	return seq, err
 }
@@ -194,6 +198,22 @@ func (j *jobs) TakeMark(ctx context.Context, c run.Conn, mark engine.Mark) (engi
 	return j.TakeMarkWith(ctx, c, mark, "ON CONFLICT (name) DO UPDATE SET ahead = 0 WHERE false")
 }
 
-func (j *jobs) DropMarks(ctx context.Context, c run.Conn, names []string) ([]string, error) {
-	return j.DropMarksWith(ctx, c, names, "DELETE FROM "+j.Marks+" WHERE name IN ?")
+func (j *jobs) TryMark(ctx context.Context, c run.Conn, mark engine.Mark) (engine.Mark, error) {
+	if !c.MayWait() {
+		if _, err := c.Exec(ctx, run.SQL("SET LOCAL lock_timeout = '"+blink+"'")); err != nil {
+			return mark, err
+		}
+	}
+	return j.TakeMark(ctx, c, mark)
+}
+
+func (j *jobs) Rival(ctx context.Context, c run.Conn, job *engine.Job, mark string) (string, error) {
+	if c.InTx() {
+		return j.RivalIf(ctx, c, job, mark, "current_setting('transaction_isolation') = 'read committed'")
+	}
+	return j.RivalIf(ctx, c, job, mark, "true")
+}
+
+func (j *jobs) DropMarks(ctx context.Context, c run.Conn, marks []engine.Mark) error {
+	return j.DropMarksWith(ctx, c, marks, "DELETE FROM "+j.Marks+" WHERE name IN ?")
 }

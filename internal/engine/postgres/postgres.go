@@ -65,6 +65,7 @@ func (Engine) Key(key string) any { return []byte(key) }
 // inserting it again waits.
 const (
 	glance   = "1ms"
+	blink    = "5ms" // for calls that share no batch, and so wait one after another
 	moment   = "25ms"
 	patience = "1s"
 )

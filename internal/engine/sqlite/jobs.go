@@ -74,6 +74,10 @@ func (j *jobs) TakeMark(ctx context.Context, c run.Conn, mark engine.Mark) (engi
 	return j.TakeMarkWith(ctx, c, mark, "ON CONFLICT DO NOTHING")
 }
 
-func (j *jobs) DropMarks(ctx context.Context, c run.Conn, names []string) ([]string, error) {
-	return nil, j.Exec(ctx, c, "DELETE FROM "+j.Marks+" WHERE name IN ?", names)
+func (j *jobs) TryMark(ctx context.Context, c run.Conn, mark engine.Mark) (engine.Mark, error) {
+	return j.TakeMark(ctx, c, mark)
+}
+
+func (j *jobs) DropMarks(ctx context.Context, c run.Conn, marks []engine.Mark) error {
+	return j.DropMarksWith(ctx, c, marks, "DELETE FROM "+j.Marks+" WHERE name IN ?")
 }
