@@ -49,14 +49,8 @@ type Head struct {
 }
 
 // ScanHeads runs a read of id, channel and stamp.
-func ScanHeads(ctx context.Context, c run.Conn, st run.Stmt) (heads []Head, err error) {
-	var h Head
-	err = c.Each(ctx, st, func(rows *sql.Rows) error {
-		err := rows.Scan(&h.ID, &h.Channel, &h.Stamp)
-		heads = append(heads, h)
-		return err
-	})
-	return heads, err
+func ScanHeads(ctx context.Context, c run.Conn, st run.Stmt) ([]Head, error) {
+	return run.Collect(ctx, c, st, func(rows *sql.Rows, h *Head) error { return rows.Scan(&h.ID, &h.Channel, &h.Stamp) })
 }
 
 // ScanBodies runs a read of id and text.

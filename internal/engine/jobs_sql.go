@@ -71,26 +71,19 @@ func (j *Job) fields(detail Detail) []any {
 }
 
 // ScanJobs runs a query of Columns.
-func ScanJobs(ctx context.Context, c run.Conn, st run.Stmt, detail Detail) (jobs []Job, err error) {
-	var j Job
-	dest := j.fields(detail)
-	err = c.Each(ctx, st, func(rows *sql.Rows) error {
+func ScanJobs(ctx context.Context, c run.Conn, st run.Stmt, detail Detail) ([]Job, error) {
+	var scanned Job
+	dest := scanned.fields(detail)
+	return run.Collect(ctx, c, st, func(rows *sql.Rows, j *Job) error {
 		err := rows.Scan(dest...)
-		jobs = append(jobs, j)
+		*j = scanned
 		return err
 	})
-	return jobs, err
 }
 
 // ScanPlaces runs a query of a line, a turn and a seq.
-func ScanPlaces(ctx context.Context, c run.Conn, st run.Stmt) (places []Place, err error) {
-	err = c.Each(ctx, st, func(rows *sql.Rows) error {
-		var p Place
-		err := rows.Scan(&p.Line, &p.Turn, &p.Seq)
-		places = append(places, p)
-		return err
-	})
-	return places, err
+func ScanPlaces(ctx context.Context, c run.Conn, st run.Stmt) ([]Place, error) {
+	return run.Collect(ctx, c, st, func(rows *sql.Rows, p *Place) error { return rows.Scan(&p.Line, &p.Turn, &p.Seq) })
 }
 
 // InLines follows FROM in a search by line, and ends in AND. Every job meets its condition,
@@ -220,17 +213,13 @@ func (t *JobTables) Workers(ctx context.Context, c run.Conn) (lines []int64, _ e
 }
 
 // Count implements [Jobs].
-func (t *JobTables) Count(ctx context.Context, c run.Conn, scope int64) (counts []JobCount, err error) {
+func (t *JobTables) Count(ctx context.Context, c run.Conn, scope int64) ([]JobCount, error) {
 	st := t.Stmt(c, "SELECT queue, state, COUNT(*), COUNT(CASE WHEN due > "+t.Clock+" THEN 1 END), "+t.Clock+" - MIN(due) FROM "+t.InLines()+
 		"(line = ? OR line >= ?) AND scope = ? AND id IS NOT NULL AND (finished = 0 OR finished + retention > "+t.Clock+") GROUP BY queue, state",
 		JobFailed, LineReleasing, scope)
-	err = c.Each(ctx, st, func(rows *sql.Rows) error {
-		var n JobCount
-		err := rows.Scan(&n.Queue, &n.State, &n.All, &n.Early, &n.OldestWait)
-		counts = append(counts, n)
-		return err
+	return run.Collect(ctx, c, st, func(rows *sql.Rows, n *JobCount) error {
+		return rows.Scan(&n.Queue, &n.State, &n.All, &n.Early, &n.OldestWait)
 	})
-	return counts, err
 }
 
 // Age implements [Jobs]. A running job's turn is no time.

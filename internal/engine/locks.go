@@ -205,14 +205,11 @@ type LockInfo struct {
 
 // ScanLockInfo runs a read of name, token, holder, description, metadata and
 // microseconds left.
-func ScanLockInfo(ctx context.Context, c run.Conn, st run.Stmt) (held []LockInfo, err error) {
-	err = c.Each(ctx, st, func(rows *sql.Rows) error {
-		var info LockInfo
+func ScanLockInfo(ctx context.Context, c run.Conn, st run.Stmt) ([]LockInfo, error) {
+	return run.Collect(ctx, c, st, func(rows *sql.Rows, info *LockInfo) error {
 		var description []byte // some drivers give an empty blob as NULL
 		err := rows.Scan(&info.Name, &info.Token, &info.Holder, &description, &info.Metadata, &info.Left)
 		info.Description, info.Left = string(description), info.Left*time.Microsecond
-		held = append(held, info)
 		return err
 	})
-	return held, err
 }

@@ -68,14 +68,15 @@ func (e Entry) Claimed() bool { return e.Left < -Century/2 }
 
 // ScanEntries runs a read of key, value and microseconds left, into rows.
 func ScanEntries(ctx context.Context, c run.Conn, st run.Stmt, rows map[string]Entry) error {
-	var key string
-	var value []byte
-	var micros sql.NullInt64
-	return c.Each(ctx, st, func(found *sql.Rows) error {
-		err := found.Scan(&key, &value, &micros)
-		rows[key] = Entry{Exists: true, Value: value, Left: Left(micros)}
-		return err
-	})
+	type row struct {
+		Pair
+		micros sql.NullInt64
+	}
+	found, err := run.Collect(ctx, c, st, func(found *sql.Rows, r *row) error { return found.Scan(&r.Key, &r.Value, &r.micros) })
+	for _, r := range found {
+		rows[r.Key] = Entry{Exists: true, Value: r.Value, Left: Left(r.micros)}
+	}
+	return err
 }
 
 // Left is [Entry.Left], given the microseconds until a row expires.
@@ -94,14 +95,8 @@ type Pair struct {
 }
 
 // ScanPairs runs a read of key and value.
-func ScanPairs(ctx context.Context, c run.Conn, st run.Stmt) (pairs []Pair, err error) {
-	err = c.Each(ctx, st, func(found *sql.Rows) error {
-		var pair Pair
-		err := found.Scan(&pair.Key, &pair.Value)
-		pairs = append(pairs, pair)
-		return err
-	})
-	return pairs, err
+func ScanPairs(ctx context.Context, c run.Conn, st run.Stmt) ([]Pair, error) {
+	return run.Collect(ctx, c, st, func(rows *sql.Rows, p *Pair) error { return rows.Scan(&p.Key, &p.Value) })
 }
 
 // OrNull is a column of a read that selects it only if it is wanted.

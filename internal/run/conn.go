@@ -87,6 +87,11 @@ func (c Conn) Exec(ctx context.Context, st Stmt) (result Result, err error) {
 
 // Each runs a query, and calls scan for each row.
 func (c Conn) Each(ctx context.Context, st Stmt, scan func(*sql.Rows) error) error {
+	return c.each(ctx, st, nil, scan)
+}
+
+// each can run a read again that failed after some rows, if it has a way to forget them.
+func (c Conn) each(ctx context.Context, st Stmt, forget func(), scan func(*sql.Rows) error) error {
 	return c.run(ctx, st, func(ctx context.Context, to target) (int64, error) {
 		var n int64
 		err := c.pool.heed(ctx, func(hand handOver) error {
@@ -98,7 +103,10 @@ func (c Conn) Each(ctx context.Context, st Stmt, scan func(*sql.Rows) error) err
 			})
 		})
 		if err != nil && n > 0 && !c.inside() {
-			err = final{err} // running it again would repeat rows
+			if forget == nil || st.Writes {
+				return n, final{err}
+			}
+			forget()
 		}
 		return n, err
 	})
@@ -106,22 +114,25 @@ func (c Conn) Each(ctx context.Context, st Stmt, scan func(*sql.Rows) error) err
 
 // Row runs a query of at most one row.
 func (c Conn) Row(ctx context.Context, st Stmt, dest ...any) (found bool, err error) {
-	err = c.Each(ctx, st, func(rows *sql.Rows) error {
+	err = c.each(ctx, st, func() { found = false }, func(rows *sql.Rows) error {
 		found = true
 		return rows.Scan(dest...)
 	})
 	return found && err == nil, err
 }
 
-// Column runs a query of one column.
-func Column[T any](ctx context.Context, c Conn, st Stmt) (values []T, err error) {
-	err = c.Each(ctx, st, func(rows *sql.Rows) error {
-		var value T
-		err := rows.Scan(&value)
-		values = append(values, value)
-		return err
+// Collect runs a query, and returns what scan makes of each row.
+func Collect[T any](ctx context.Context, c Conn, st Stmt, scan func(*sql.Rows, *T) error) (all []T, err error) {
+	err = c.each(ctx, st, func() { all = nil }, func(rows *sql.Rows) error {
+		all = append(all, *new(T))
+		return scan(rows, &all[len(all)-1])
 	})
-	return values, err
+	return all, err
+}
+
+// Column runs a query of one column.
+func Column[T any](ctx context.Context, c Conn, st Stmt) ([]T, error) {
+	return Collect(ctx, c, st, func(rows *sql.Rows, value *T) error { return rows.Scan(value) })
 }
 
 // Prepare has the server check a statement with arguments, grants included,

@@ -68,3 +68,25 @@ func TestALostPreparedStatementNamesTheFix(t *testing.T) {
 	require.ErrorContains(t, err, "default_query_exec_mode=exec")
 	require.ErrorAs(t, err, new(*pgconn.PgError))
 }
+
+// Where SERIALIZABLE is the default, a plain read can fail like this beside the app's transactions.
+func TestAReadThatFailsToSerializeAfterSomeRowsIsRunAgain(t *testing.T) {
+	db, _ := testdb.Open(t, testdb.Postgres(t), inkanstore.WithSweepInterval(0))
+	store := inkanstore.From(db)
+	require.NoError(t, store.SetMany(t.Context(), map[string]any{"a": 1, "b": 2, "c": 3}, 0))
+	for _, statement := range []string{
+		"CREATE SEQUENCE reads",
+		`CREATE FUNCTION fails_once(v text) RETURNS text STABLE LANGUAGE plpgsql AS
+			$$ BEGIN IF nextval('reads') = 1 THEN RAISE serialization_failure; END IF; RETURN v; END $$`,
+		"ALTER TABLE inkan_store RENAME TO stored",
+		"CREATE VIEW inkan_store AS SELECT k, CASE WHEN k = 'inkan:c' THEN fails_once(v) ELSE v END AS v, e FROM stored",
+	} {
+		require.NoError(t, db.Exec(statement).Error)
+	}
+	var found map[string]int
+	require.NoError(t, store.GetMany(t.Context(), []string{"a", "b", "c"}, &found))
+	require.Equal(t, map[string]int{"a": 1, "b": 2, "c": 3}, found)
+	var reads int
+	require.NoError(t, db.Raw("SELECT last_value FROM reads").Scan(&reads).Error)
+	require.Greater(t, reads, 1)
+}
