@@ -70,6 +70,8 @@ func (j *Job[T]) output() []byte {
 // If the job has passed to another worker, nothing is committed, and the error is
 // [inkanstore.ErrLockLost]. After the commit the job has succeeded, whatever its function returns.
 // So an attempt can commit only one such transaction.
+//
+// While other jobs' transactions have most of the pool, it waits for one of them to end.
 func (j *Job[T]) Transaction(ctx context.Context, fn func(tx *gorm.DB) error) error {
 	if j.attempt == nil {
 		return errNoWorker
@@ -114,7 +116,7 @@ type snoozeError time.Duration
 func (s snoozeError) Error() string { return "jobs: snoozed for " + time.Duration(s).String() }
 
 // Snooze returns an error that has a queued job run again after d, without
-// spending an attempt. It may be wrapped.
+// spending an attempt. It may be wrapped. Over five years is five years.
 func Snooze(d time.Duration) error { return snoozeError(min(d, maxDuration)) }
 
 func runJob[T any](ctx context.Context, m *Manager, a *queue.Attempt, fn func(context.Context, *Job[T]) error) queue.Verdict {

@@ -120,8 +120,8 @@ func Limit(key string, n int) CommonOption {
 	})
 }
 
-// Unique enqueues the job only if no other of its kind with this key is waiting or
-// running. If one is, Enqueue returns that job's id, and no error.
+// Unique enqueues the job only if no other of its kind with this key is scheduled,
+// waiting or running. If one is, Enqueue returns that job's id, and no error.
 func Unique(key string) EnqueueOption {
 	return option(func(s *spec) (err error) {
 		s.job.UniqueKey, err = storedKey("Unique", key)
