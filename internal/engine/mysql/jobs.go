@@ -34,6 +34,7 @@ func (Engine) Jobs(table, marks string) engine.Jobs {
 
 // jobStmt writes out the numbers of a statement that has nothing else, and all
 // lists of numbers. That takes one round trip, and no prepared shape for each length.
+// An insert of many jobs is prepared for its length, which is quicker if only text is a parameter.
 func jobStmt(c run.Conn, query string, args ...any) run.Stmt {
 	const fewArgs = 32
 	keep := len(args) <= fewArgs
@@ -42,12 +43,17 @@ func jobStmt(c run.Conn, query string, args ...any) run.Stmt {
 		_, isKey := arg.(string)
 		return isKey || (isJSON && json != nil)
 	})
+	onlyText := !prepared || (!keep && strings.HasPrefix(query, "INSERT"))
 	st := engine.Bind(query, args, func(st *run.Stmt, arg any) string {
 		place := "?"
 		switch arg := arg.(type) {
 		case int64:
-			if !prepared {
+			if onlyText {
 				return strconv.FormatInt(arg, 10)
+			}
+		case string:
+			if onlyText && arg == "" {
+				return "''"
 			}
 		case []int64:
 			keep = false
@@ -57,7 +63,7 @@ func jobStmt(c run.Conn, query string, args ...any) run.Stmt {
 			st.Args = append(st.Args, list.Args...)
 			return list.SQL
 		case []byte:
-			if place = text; !prepared {
+			if place = text; onlyText && arg == nil {
 				return "NULL"
 			}
 		}
