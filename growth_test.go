@@ -52,7 +52,6 @@ func TestSweepUnderASnapshotReadsNoPageTwice(t *testing.T) {
 	f.unswept()
 	f.exec("INSERT INTO inkan_store (k, v, e) SELECT LPAD(n, 255, '0'), '1', '2001-01-01' + INTERVAL n SECOND FROM ("+
 		"WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 99) SELECT a.i * 100 + b.i AS n FROM n a, n b) x WHERE n < ?", rows)
-	f.NoError(f.store.SetMany(f.ctx, zeros(numbered("live", 1000)...), long)) // MySQL scans a table that it takes for empty
 	f.Zero(f.found(f.begin().Model(&order{})), "this read opens the snapshot")
 
 	var last statement
@@ -62,6 +61,7 @@ func TestSweepUnderASnapshotReadsNoPageTwice(t *testing.T) {
 		}
 	})
 	f.Equal(rows, f.number(f.store.Sweep(f.ctx)))
+	f.exec("ANALYZE TABLE inkan_store") // as the server may at any time; it now takes the table for empty
 	pagesRead := func() int { return f.status(f.tables, "Innodb_buffer_pool_read_requests") }
 	f.until("the last step reads few pages", func() bool {
 		before := pagesRead()

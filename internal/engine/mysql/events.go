@@ -106,10 +106,10 @@ func (e *events) SweepBlock(ctx context.Context, c run.Conn, b engine.Block) (in
 	})
 }
 
-// SweepOlder goes on from the last row that it saw, as the store's sweep does.
+// SweepOlder goes on from the last row that it saw, and names a column outside its index, as the store's sweep does.
 func (e *events) SweepOlder(ctx context.Context, c run.Conn, age time.Duration, limit int64) (deleted int64, err error) {
 	query := "SELECT id, CAST(at AS BINARY) FROM " + e.name + " FORCE INDEX (inkan_at) " +
-		"WHERE at < " + later + " AND (at > ? OR (at = ? AND id > ?)) ORDER BY at, id LIMIT ?"
+		"WHERE c IS NOT NULL AND at < " + later + " AND (at > ? OR (at = ? AND id > ?)) ORDER BY at, id LIMIT ?"
 	for at, id := "1000-01-01", int64(0); deleted+engine.MaxList <= limit; {
 		var ids []int64
 		err := c.Each(ctx, run.SQL(query, engine.Micros(-age), at, at, id, engine.MaxList), func(rows *sql.Rows) error {

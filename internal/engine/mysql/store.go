@@ -255,8 +255,9 @@ func (s *store) Sweep(ctx context.Context, c run.Conn, limit int64) (deleted int
 		var keys []string
 		var last string
 		err = briefly(ctx, c, func(ctx context.Context, c run.Conn) error {
-			// It takes its locks in the opposite order to a write, so it must never wait.
-			st := run.SQL("SELECT k, CAST(e AS BINARY)"+dead+" AND (e > ? OR (e = ? AND k > ?)) ORDER BY e, k LIMIT ? FOR UPDATE SKIP LOCKED",
+			// It takes its locks in the opposite order to a write, so it must never wait. Without the condition
+			// on v, MySQL scans the whole index once it has sampled only deleted rows, and takes the table for empty.
+			st := run.SQL("SELECT k, CAST(e AS BINARY)"+dead+" AND v IS NOT NULL AND (e > ? OR (e = ? AND k > ?)) ORDER BY e, k LIMIT ? FOR UPDATE SKIP LOCKED",
 				oldest, newest, expiry, expiry, key, engine.MaxList)
 			keys = keys[:0]
 			err := c.Each(ctx, st, func(rows *sql.Rows) error {
