@@ -28,7 +28,7 @@ demo-postgres: ## The same on a throwaway PostgreSQL
 
 test: ## Every package under the race detector, on MySQL, PostgreSQL and SQLite as they come
 	$(WITH_MYSQL) $(WITH_POSTGRES) sh -c 'for module in $(filter-out bench faults,$(MODULES)); do \
-		(cd $$module && $(GO_TEST) $(RACE) -skip "$(UNUSUAL)" ./...) || exit; done'
+		(cd $$module && $(GO_TEST) $(RACE) -parallel 4 -skip "$(UNUSUAL)" ./...) || exit; done'
 
 # The oldest and newest servers also try the oldest and newest Go and modules, which saves two runs.
 test-all: test ## Also every set-up, the other servers and versions, a browser, the benchmark's own test, and use from another module
