@@ -103,19 +103,23 @@ func TestADuplicateInAnOpenTransactionKeepsNoJobFromEnding(t *testing.T) {
 	})
 }
 
+func (a *app) uniqueMarks() int64 {
+	return a.count("(SELECT name FROM inkan_jobs_marks WHERE job_id <> '' AND name <> 'version') AS m")
+}
+
+// The process that ends each job stops before it can free the key.
 func TestAKeyThatWasHeldWhenItsJobEndedIsFree(t *testing.T) {
 	eachServer(t, func(t *testing.T, a *app) {
 		kind, ids := a.define("k", nil), map[string]string{}
 		for _, key := range []string{"enqueued", "retried", "deleted", "swept"} {
 			ids[key] = a.enqueue(kind, key, jobs.Unique(key))
 			tx := a.holding(kind, key, ids[key])
-			require.NoError(t, a.Cancel(t.Context(), ids[key]))
+			other := newApp(t, a.dsn)
+			require.NoError(t, other.Cancel(t.Context(), ids[key]))
+			require.NoError(t, other.plugin.Close())
 			require.NoError(t, tx.Commit().Error)
 		}
-		marks := func() int64 {
-			return a.count("(SELECT name FROM inkan_jobs_marks WHERE job_id <> '' AND name <> 'version') AS m")
-		}
-		require.EqualValues(t, 4, marks())
+		require.EqualValues(t, 4, a.uniqueMarks())
 
 		next := a.enqueue(kind, "next", jobs.Unique("enqueued"), jobs.Delay(100*time.Hour))
 		assert.NotEqual(t, ids["enqueued"], next)
@@ -127,8 +131,29 @@ func TestAKeyThatWasHeldWhenItsJobEndedIsFree(t *testing.T) {
 		_, err := inkanstore.From(a.db).Sweep(t.Context())
 		require.NoError(t, err)
 		assert.EqualValues(t, 1, a.count("inkan_jobs"))
-		assert.EqualValues(t, 1, marks())
+		assert.EqualValues(t, 1, a.uniqueMarks())
 		assert.Equal(t, next, a.enqueue(kind, "twin", jobs.Unique("enqueued")))
+	})
+}
+
+func TestACancelBesideAHeldKeyHoldsUpNoOtherKeyAndFreesItsOwn(t *testing.T) {
+	eachServer(t, func(t *testing.T, a *app) {
+		kind := a.define("k", nil)
+		id := a.enqueue(kind, "first", jobs.Unique("u"))
+		holder, tx := a.holding(kind, "u", id), a.db.Begin()
+		defer tx.Rollback()
+		require.NoError(t, manager(t, inkanstore.From(a.db).WithTx(tx)).Cancel(t.Context(), id))
+		ctx, cancel := context.WithTimeout(t.Context(), patience/4)
+		defer cancel()
+		const others = 16
+		for i := range others {
+			_, err := kind.Enqueue(ctx, "other", jobs.Unique(fmt.Sprint(i)))
+			require.NoError(t, err)
+		}
+		require.NoError(t, tx.Commit().Error)
+		a.await(id, jobs.Canceled)
+		require.NoError(t, holder.Commit().Error)
+		require.Eventually(t, func() bool { return a.uniqueMarks() == others }, patience, 10*time.Millisecond)
 	})
 }
 

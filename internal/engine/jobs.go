@@ -186,6 +186,7 @@ type Jobs interface {
 	TryMark(ctx context.Context, c run.Conn, mark Mark) (Mark, error)
 	// SetMark changes a locked mark's number.
 	SetMark(ctx context.Context, c run.Conn, name string, number int64) error
-	// DropMarks deletes the marks that have those names and JobIDs, unless another transaction holds them.
-	DropMarks(ctx context.Context, c run.Conn, marks []Mark) error
+	// DropMarks deletes the marks that have those names and JobIDs. It returns the
+	// names of those that it left, because another transaction holds them.
+	DropMarks(ctx context.Context, c run.Conn, marks []Mark) (held []string, err error)
 }

@@ -271,23 +271,29 @@ func (t *JobTables) RivalIf(ctx context.Context, c run.Conn, j *Job, mark, fresh
 	return id, err
 }
 
-// DropMarksWith is DropMarks, given a DELETE that lacks only its list of names.
-func (t *JobTables) DropMarksWith(ctx context.Context, c run.Conn, marks []Mark, remove string) error {
-	var names, free []string
-	wanted := make(map[Mark]bool, len(marks))
-	for _, m := range marks {
-		names, wanted[Mark{Name: m.Name, JobID: m.JobID}] = append(names, m.Name), true
+// DropMarksWith is DropMarks, given what follows ForUpdate so as not to wait, and a DELETE that lacks only its list of names.
+func (t *JobTables) DropMarksWith(ctx context.Context, c run.Conn, marks []Mark, skip, remove string) (held []string, _ error) {
+	names, wanted := make([]string, len(marks)), make(map[Mark]bool, len(marks))
+	for i, m := range marks {
+		names[i], wanted[Mark{Name: m.Name, JobID: m.JobID}] = m.Name, true
 	}
-	list := t.Stmt(c, "SELECT name, job_id FROM "+t.Marks+t.ByKey+" WHERE ahead >= 0 AND name IN ?"+t.ForUpdate+t.Skip, names)
-	if err := c.Each(ctx, list, func(rows *sql.Rows) error {
-		var m Mark
-		err := rows.Scan(&m.Name, &m.JobID)
-		if wanted[m] {
-			free = append(free, m.Name)
+	find := func(locking string) (there []string, _ error) {
+		st := t.Stmt(c, "SELECT name, job_id FROM "+t.Marks+t.ByKey+" WHERE ahead >= 0 AND name IN ?"+locking, names)
+		st.Quiet = skip != t.Skip
+		found, err := run.Collect(ctx, c, st, func(rows *sql.Rows, m *Mark) error { return rows.Scan(&m.Name, &m.JobID) })
+		for _, m := range found {
+			if wanted[m] {
+				there = append(there, m.Name)
+			}
 		}
-		return err
-	}); err != nil || len(free) == 0 {
-		return err
+		return there, err
 	}
-	return t.Exec(ctx, c, remove, free)
+	free, err := find(t.ForUpdate + skip)
+	if err == nil && len(free) > 0 {
+		err = t.Exec(ctx, c, remove, free)
+	}
+	if err != nil || len(free) == len(marks) {
+		return nil, err
+	}
+	return find("")
 }

@@ -29,6 +29,7 @@ type edit struct {
 	engine.Outcome
 	seq int64
 	// change may be called more than once. If it fails, the job stays as it was.
+	// With none, the edit only frees the unique key of a job that has finished.
 	change func(*Job) error
 	// refusal is change's error, ErrNotFound, ErrDuplicate or errHeld.
 	refusal error
@@ -59,6 +60,12 @@ func (t *Table) sendEdits(ctx context.Context, c run.Conn, edits []*edit) error 
 		for _, row := range locked {
 			j, e := decode(row), bySeq[row.Seq]
 			wasFinal := j.Final()
+			if e.change == nil {
+				if e.refusal = nil; wasFinal {
+					ended = append(ended, j)
+				}
+				continue
+			}
 			if e.refusal = e.change(j); e.refusal != nil {
 				continue
 			}
@@ -73,8 +80,16 @@ func (t *Table) sendEdits(ctx context.Context, c run.Conn, edits []*edit) error 
 				e.refusal = ErrDuplicate
 			}
 		}
-		if err := t.freeUnique(ctx, c, ended...); err != nil {
+		held, err := t.freeUnique(ctx, c, ended...)
+		if err != nil {
 			return err
+		}
+		for _, j := range held {
+			if e := bySeq[j.Seq]; e.change == nil {
+				e.refusal = errHeld
+			} else {
+				t.freeLater(j.Seq)
+			}
 		}
 		return t.save(ctx, c, slices.DeleteFunc(changed, func(j *Job) bool { return bySeq[j.Seq].refusal != nil }))
 	})

@@ -99,7 +99,7 @@ func (t *Table) insertUnique(ctx context.Context, c run.Conn, r *Request) (rival
 	if seq != 0 || err != nil {
 		return "", err
 	}
-	if err := t.freeUnique(ctx, c, &r.Job); err != nil { // the caller's transaction may yet commit
+	if _, err := t.freeUnique(ctx, c, &r.Job); err != nil { // the caller's transaction may yet commit
 		return "", err
 	}
 	return "", ErrExists

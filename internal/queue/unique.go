@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"slices"
 
 	"github.com/inkanstore/inkanstore/internal/engine"
 	"github.com/inkanstore/inkanstore/internal/run"
@@ -19,7 +20,7 @@ func (t *Table) takeUnique(ctx context.Context, c run.Conn, j *Job) (rival strin
 	if left, err := t.leftOver(ctx, c, j, mark); !left || err != nil {
 		return mark.JobID, err
 	}
-	if err = t.rows.DropMarks(ctx, c, []engine.Mark{mark}); err == nil {
+	if _, err = t.rows.DropMarks(ctx, c, []engine.Mark{mark}); err == nil {
 		_, err = t.rows.TakeMark(ctx, c, ours)
 	}
 	return "", err
@@ -40,9 +41,9 @@ func (t *Table) leftOver(ctx context.Context, c run.Conn, j *Job, mark engine.Ma
 	return seen.Number == mark.Number, err
 }
 
-// freeUnique drops the marks that jobs have for their unique keys. It leaves any that is
-// held: whoever enqueues a duplicate may go on to wait for the job's own transaction.
-func (t *Table) freeUnique(ctx context.Context, c run.Conn, jobs ...*Job) error {
+// freeUnique drops the marks that jobs have for their unique keys, and returns the jobs whose marks
+// are held. It does not wait: whoever enqueues a duplicate may go on to wait for the job's own transaction.
+func (t *Table) freeUnique(ctx context.Context, c run.Conn, jobs ...*Job) (held []*Job, _ error) {
 	var marks []engine.Mark
 	for _, j := range jobs {
 		if j.UniqueKey != "" {
@@ -50,9 +51,23 @@ func (t *Table) freeUnique(ctx context.Context, c run.Conn, jobs ...*Job) error 
 		}
 	}
 	if len(marks) == 0 {
-		return nil
+		return nil, nil
 	}
-	return t.rows.DropMarks(ctx, c, marks)
+	names, err := t.rows.DropMarks(ctx, c, marks)
+	for _, j := range jobs {
+		if len(names) > 0 && slices.Contains(names, j.uniqueMark()) {
+			held = append(held, j)
+		}
+	}
+	return held, err
+}
+
+// freeLater drops a finished job's mark once it is not held. Until then, a transaction
+// whose snapshot is older than the job's end takes the key for taken.
+func (t *Table) freeLater(seq int64) {
+	t.core.Group.Go(func() {
+		_ = t.edit(t.core.Group.Context(), t.route.Background(), seq, 0, nil) // or else it goes with the job
+	})
 }
 
 // freeLeftOver is freeUnique for a finished job, which seldom has a mark. It looks first,
@@ -64,5 +79,6 @@ func (t *Table) freeLeftOver(ctx context.Context, c run.Conn, j *Job) error {
 	if mark, err := t.rows.ReadMark(ctx, c, j.uniqueMark()); err != nil || mark.JobID != j.ID {
 		return err
 	}
-	return t.freeUnique(ctx, c, j)
+	_, err := t.freeUnique(ctx, c, j)
+	return err
 }

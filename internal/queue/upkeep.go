@@ -118,7 +118,7 @@ func (t *Table) purge(ctx context.Context, c run.Conn, line, now int64) (deleted
 		for i, row := range rows {
 			jobs[i] = decode(row)
 		}
-		if err := t.freeUnique(ctx, c, jobs...); err != nil {
+		if _, err := t.freeUnique(ctx, c, jobs...); err != nil {
 			return err
 		}
 		return t.rows.Remove(ctx, c, engine.Seqs(rows))

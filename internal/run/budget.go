@@ -60,7 +60,8 @@ type budget struct {
 	waiters   int
 	leftUntil [useCount][]time.Time // see abandon
 	strays    int                   // see stray
-	turn      Use                   // the use that was last served from waiting
+	turns     int64                 // how many have been served from waiting
+	lastTurn  [useCount]int64
 }
 
 // limitFor leaves the app a quarter of its pool, and at least one connection of three.
@@ -207,17 +208,25 @@ func (b *budget) wait(ctx context.Context, use Use, place *list.Element) (other 
 	return other, nil
 }
 
-// serve gives free connections to those in line, to each use in turn.
+// serve gives free connections to those in line, first to the use whose last turn is longest ago.
 func (b *budget) serve(maxOpen int) {
-	for use, passed := b.turn, Use(0); b.waiters > 0 && passed < useCount; passed++ {
-		use = (use + 1) % useCount
-		if line := &b.waiting[use]; line.Len() > 0 && b.allows(use, maxOpen) {
-			close(line.Remove(line.Front()).(chan struct{})) //nolint:forcetypeassert // Nothing else is stored.
-			b.inUse[use]++
-			b.total++
-			b.waiters--
-			b.turn, passed = use, -1
+	for b.waiters > 0 {
+		next := useCount
+		for use := range useCount {
+			if b.waiting[use].Len() > 0 && (next == useCount || b.lastTurn[use] < b.lastTurn[next]) && b.allows(use, maxOpen) {
+				next = use
+			}
 		}
+		if next == useCount {
+			return
+		}
+		line := &b.waiting[next]
+		close(line.Remove(line.Front()).(chan struct{})) //nolint:forcetypeassert // Nothing else is stored.
+		b.inUse[next]++
+		b.total++
+		b.waiters--
+		b.turns++
+		b.lastTurn[next] = b.turns
 	}
 }
 

@@ -158,6 +158,24 @@ func TestUsesTakeTurns(t *testing.T) {
 	})
 }
 
+// Of two connections, writes can have only one.
+func TestReadsDoNotCostAWriteItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, reads, writes := budgetOf(3), make(chan *slot, 1), make(chan *slot, 2)
+		write, read := b.fill(Solo)[0], b.fill(Read)[0]
+		b.queue(t.Context(), Again, writes)
+		for i := 0; write.use != Again; i++ {
+			require.Less(t, i, 2)
+			b.queue(t.Context(), Solo, writes)
+			b.queue(t.Context(), Read, reads)
+			read.release()
+			read = <-reads
+			write.release()
+			write = <-writes
+		}
+	})
+}
+
 func TestAWaitThatEndsTakesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, served := budgetOf(1), make(chan *slot)

@@ -182,6 +182,15 @@ func probe(ctx context.Context, c run.Conn, query string, args ...any) error {
 	return err
 }
 
-func (j *jobs) DropMarks(ctx context.Context, c run.Conn, marks []engine.Mark) error {
-	return j.DropMarksWith(ctx, c, marks, "DELETE "+j.Marks+" FROM "+j.Marks+byKey+" WHERE ahead >= 0 AND name IN ?")
+// DropMarks says NOWAIT in the caller's transaction, where skipping a row would lock the gap after it.
+func (j *jobs) DropMarks(ctx context.Context, c run.Conn, marks []engine.Mark) ([]string, error) {
+	skip := j.Skip
+	if c.InTx() && len(marks) == 1 && !serverOf(c).noWaitRollsBack {
+		skip = " NOWAIT"
+	}
+	held, err := j.DropMarksWith(ctx, c, marks, skip, "DELETE "+j.Marks+" FROM "+j.Marks+byKey+" WHERE ahead >= 0 AND name IN ?")
+	if skip != j.Skip && isHeld(err) {
+		return []string{marks[0].Name}, nil
+	}
+	return held, err
 }

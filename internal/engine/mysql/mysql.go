@@ -76,6 +76,8 @@ type server struct {
 	mariaDB bool
 	// snapshots is set if it has MariaDB's innodb_snapshot_isolation.
 	snapshots bool
+	// noWaitRollsBack is set if a NOWAIT that fails ends the whole transaction.
+	noWaitRollsBack bool
 }
 
 func serverOf(c run.Conn) server {

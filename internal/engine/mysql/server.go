@@ -16,7 +16,7 @@ import (
 // Asking this way for a variable that a server lacks is no error.
 const settings = "SHOW SESSION VARIABLES WHERE Variable_name IN ('version', 'autocommit', 'completion_type', " +
 	"'transaction_isolation', 'tx_isolation', 'log_bin', 'sql_log_bin', 'binlog_format', 'sql_safe_updates', 'sql_select_limit', " +
-	"'sql_mode', 'max_allowed_packet', 'innodb_lock_wait_timeout', 'innodb_snapshot_isolation')"
+	"'sql_mode', 'max_allowed_packet', 'innodb_lock_wait_timeout', 'innodb_snapshot_isolation', 'innodb_rollback_on_timeout')"
 
 func readServer(ctx context.Context, c run.Conn) (run.Limits, error) {
 	variables := map[string]string{}
@@ -34,11 +34,15 @@ func readServer(ctx context.Context, c run.Conn) (run.Limits, error) {
 		isolation = "tx_isolation"
 	}
 	_, snapshots := variables["innodb_snapshot_isolation"]
+	mariaDB := strings.Contains(variables["version"], "MariaDB")
 	packet, _ := strconv.Atoi(variables["max_allowed_packet"])
 	wait, _ := strconv.Atoi(variables["innodb_lock_wait_timeout"])
 	return run.Limits{
 		MaxPacket: packet, LockWait: time.Duration(wait) * time.Second, Abandoned: time.Duration(wait) * time.Second,
-		Server: server{scripts: scriptsFor[isolation], mariaDB: strings.Contains(variables["version"], "MariaDB"), snapshots: snapshots},
+		Server: server{
+			scripts: scriptsFor[isolation], mariaDB: mariaDB, snapshots: snapshots,
+			noWaitRollsBack: mariaDB && variables["innodb_rollback_on_timeout"] == "ON",
+		},
 	}, refusal(variables)
 }
 

@@ -214,6 +214,6 @@ func (j *jobs) Rival(ctx context.Context, c run.Conn, job *engine.Job, mark stri
 	return j.RivalIf(ctx, c, job, mark, "true")
 }
 
-func (j *jobs) DropMarks(ctx context.Context, c run.Conn, marks []engine.Mark) error {
-	return j.DropMarksWith(ctx, c, marks, "DELETE FROM "+j.Marks+" WHERE name IN ?")
+func (j *jobs) DropMarks(ctx context.Context, c run.Conn, marks []engine.Mark) ([]string, error) {
+	return j.DropMarksWith(ctx, c, marks, j.Skip, "DELETE FROM "+j.Marks+" WHERE name IN ?")
 }

@@ -78,6 +78,6 @@ func (j *jobs) TryMark(ctx context.Context, c run.Conn, mark engine.Mark) (engin
 	return j.TakeMark(ctx, c, mark)
 }
 
-func (j *jobs) DropMarks(ctx context.Context, c run.Conn, marks []engine.Mark) error {
-	return j.DropMarksWith(ctx, c, marks, "DELETE FROM "+j.Marks+" WHERE name IN ?")
+func (j *jobs) DropMarks(ctx context.Context, c run.Conn, marks []engine.Mark) ([]string, error) {
+	return j.DropMarksWith(ctx, c, marks, j.Skip, "DELETE FROM "+j.Marks+" WHERE name IN ?")
 }
