@@ -59,9 +59,9 @@ func TestEveryRowRunsAndReachesThePage(t *testing.T) {
 	require.NotRegexp(t, "NaN|Inf", read(resultsFile))
 	require.NoError(t, xml.Unmarshal([]byte(chart), new(struct{})))
 
-	measured.rows = measured.rows[:len(measured.rows)-1]
+	measured.rows = measured.rows[:len(measured.rows)-2]
 	require.NoError(t, measured.save(saved))
-	require.ErrorContains(t, writePage(saved, folder), `no row "sweep/under a snapshot"`)
+	require.ErrorContains(t, writePage(saved, folder), `no row "sweep/rate"`)
 	require.Equal(t, page, read("performance.md"))
 }
 
