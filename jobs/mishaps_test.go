@@ -225,7 +225,7 @@ func (a *app) endsHeld(n int) (ids []string, tx *gorm.DB, stop func()) {
 }
 
 func TestEndsThatWaitForATransactionHoldUpNoQueue(t *testing.T) {
-	eachServer(t, func(t *testing.T, a *app) {
+	eachServer(t, func(_ *testing.T, a *app) {
 		other := a.define("other", nil)
 		a.endsHeld(3)
 		a.await(a.enqueue(other, "x"), jobs.Succeeded)

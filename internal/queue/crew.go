@@ -227,7 +227,7 @@ func (c *crew) clearDoubts(ctx context.Context) error {
 	rows, err := c.rows.Search(ctx, conn, engine.Search{First: c.line, Last: c.line, MaxTurn: slices.Max(slices.Collect(maps.Keys(doubts))), Limit: 1 << 30})
 	for i := 0; i < len(rows) && err == nil; i++ {
 		if claim := decode(rows[i]).claim(); !doubts[claim.Turn].IsZero() {
-			err = c.edit(ctx, conn, claim.Seq, 0, func(j *Job) error {
+			err = c.edit(ctx, conn, claim.Seq, func(j *Job) error {
 				if j.claim() == claim {
 					j.settle(Verdict{Ending: HandBack}, j.Retention, j.Retention)
 				}

@@ -116,8 +116,8 @@ func (t *Table) save(ctx context.Context, c run.Conn, jobs []*Job) error {
 }
 
 // edit changes a job, once no transaction holds it.
-func (t *Table) edit(ctx context.Context, c run.Conn, seq int64, size int, change func(*Job) error) error {
-	return whileHeld(ctx, c, func() error { return t.tryEdit(ctx, c, seq, size, change) })
+func (t *Table) edit(ctx context.Context, c run.Conn, seq int64, change func(*Job) error) error {
+	return whileHeld(ctx, c, func() error { return t.tryEdit(ctx, c, seq, 0, change) })
 }
 
 // tryEdit shares a batch if it is background work. Size is the bytes that it writes.
@@ -176,7 +176,7 @@ func (t *Table) Writing(ctx context.Context, c run.Conn, fn func() error) error 
 // Cancel ends a job that is not running, and asks one that is to stop.
 func (t *Table) Cancel(ctx context.Context, c run.Conn, seq int64, retention time.Duration) error {
 	defer t.eachWorker((*worker).stir)
-	return t.edit(ctx, c, seq, 0, func(j *Job) error {
+	return t.edit(ctx, c, seq, func(j *Job) error {
 		switch j.State {
 		case engine.JobWaiting:
 			j.finish(engine.JobCanceled, millis(retention))
@@ -190,7 +190,7 @@ func (t *Table) Cancel(ctx context.Context, c run.Conn, seq int64, retention tim
 // Retry makes a job due now. One that has failed or was canceled gets its attempts back.
 func (t *Table) Retry(ctx context.Context, c run.Conn, seq int64, failedRetention time.Duration) error {
 	defer t.eachWorker((*worker).stir)
-	return t.edit(ctx, c, seq, 0, func(j *Job) error {
+	return t.edit(ctx, c, seq, func(j *Job) error {
 		switch {
 		case j.ID == "":
 			return ErrNotFound

@@ -66,7 +66,7 @@ func (t *Table) freeUnique(ctx context.Context, c run.Conn, jobs ...*Job) (held 
 // whose snapshot is older than the job's end takes the key for taken.
 func (t *Table) freeLater(seq int64) {
 	t.core.Group.Go(func() {
-		_ = t.edit(t.core.Group.Context(), t.route.Background(), seq, 0, nil) // or else it goes with the job
+		_ = t.edit(t.core.Group.Context(), t.route.Background(), seq, nil) // or else it goes with the job
 	})
 }
 
