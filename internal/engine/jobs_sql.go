@@ -24,6 +24,9 @@ type JobTables struct {
 	ByKey, ByLine, ByGate string
 	// ForUpdate ends a read that locks, and Skip follows it to pass over held rows.
 	ForUpdate, Skip string
+	// Fresh is SQL that is true if the caller's transaction reads all that has committed.
+	// It is empty if the server cannot say.
+	Fresh string
 }
 
 // Bind returns a statement in which place has replaced each ?. Place adds to the
@@ -264,8 +267,15 @@ func (t *JobTables) SetMark(ctx context.Context, c run.Conn, name string, number
 	return t.Exec(ctx, c, "UPDATE "+t.Marks+t.ByKey+" SET number = ? WHERE name = ?", number, name)
 }
 
-// RivalIf is Rival, given SQL that is true if the statement sees all that has committed.
-func (t *JobTables) RivalIf(ctx context.Context, c run.Conn, j *Job, mark, fresh string) (id string, err error) {
+// Rival implements [Jobs].
+func (t *JobTables) Rival(ctx context.Context, c run.Conn, j *Job, mark string) (id string, err error) {
+	fresh := "TRUE"
+	if c.InTx() {
+		fresh = t.Fresh
+	}
+	if fresh == "" {
+		return "", nil
+	}
 	_, err = c.Row(ctx, t.Stmt(c, "SELECT id FROM "+t.Jobs+" WHERE id = (SELECT job_id FROM "+t.Marks+" WHERE name = ?) "+
 		"AND scope = ? AND kind = ? AND unique_key = ? AND state <= ? AND "+fresh, mark, j.Scope, j.Kind, j.UniqueKey, JobRunning), &id)
 	return id, err

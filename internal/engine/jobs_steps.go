@@ -76,14 +76,6 @@ func (t *SteppedJobs) AtGates(ctx context.Context, c run.Conn, shares []Share) (
 	return places, err
 }
 
-// Rival implements [Jobs]. The caller's transaction has a snapshot, as a rule.
-func (t *SteppedJobs) Rival(ctx context.Context, c run.Conn, j *Job, mark string) (string, error) {
-	if c.InTx() {
-		return "", nil
-	}
-	return t.RivalIf(ctx, c, j, mark, "TRUE")
-}
-
 // Claim implements [Jobs].
 func (t *SteppedJobs) Claim(ctx context.Context, c run.Conn, shares []Share, worker, turn int64) (jobs []Job, err error) {
 	pick := "SELECT " + t.Columns(ToRun) + " FROM " + t.InLines() + "line = ? AND turn >= ? ORDER BY turn, seq LIMIT ?" + t.Locking(c)

@@ -226,15 +226,17 @@ func (t *Table) remove(ctx context.Context, c run.Conn, seq int64, may func(*Job
 					return ErrNotFound
 				}
 			}
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case !may(decode(rows[0])):
+			}
+			j := decode(rows[0])
+			if !may(j) {
 				return fmt.Errorf("%w: it has not finished; cancel it first", ErrWrongState)
 			}
-			if err := t.freeLeftOver(ctx, c, decode(rows[0])); err != nil {
+			if err := t.freeLeftOver(ctx, c, j); err != nil {
 				return err
-			} else if rows[0].Line == engine.LineReleasing {
+			}
+			if j.Line == engine.LineReleasing {
 				return t.rows.Unname(ctx, c, seq)
 			}
 			return t.rows.Remove(ctx, c, []int64{seq})

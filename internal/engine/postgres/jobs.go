@@ -29,6 +29,7 @@ func (Engine) Jobs(table, marks string) engine.Jobs {
 		Stmt:      j.stmt,
 		Text:      func(column string) string { return column },
 		ForUpdate: " FOR UPDATE", Skip: " SKIP LOCKED",
+		Fresh: "current_setting('transaction_isolation') = 'read committed'",
 	}
 	return j
 }
@@ -205,13 +206,6 @@ func (j *jobs) TryMark(ctx context.Context, c run.Conn, mark engine.Mark) (engin
 		}
 	}
 	return j.TakeMark(ctx, c, mark)
-}
-
-func (j *jobs) Rival(ctx context.Context, c run.Conn, job *engine.Job, mark string) (string, error) {
-	if c.InTx() {
-		return j.RivalIf(ctx, c, job, mark, "current_setting('transaction_isolation') = 'read committed'")
-	}
-	return j.RivalIf(ctx, c, job, mark, "true")
 }
 
 func (j *jobs) DropMarks(ctx context.Context, c run.Conn, marks []engine.Mark) ([]string, error) {
